@@ -1,0 +1,1 @@
+"""Calling an agent: one attempt, and many at once under a time limit."""

@@ -1,0 +1,1 @@
+"""The rules: pure functions from a case and a trace to findings."""

@@ -1,0 +1,1 @@
+"""What runs inside the user's agent: tools, faults and mocks."""

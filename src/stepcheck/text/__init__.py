@@ -1,0 +1,1 @@
+"""Figures, dates, ids and sentences in Chinese and English."""

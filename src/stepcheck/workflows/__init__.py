@@ -1,0 +1,1 @@
+"""One file a verb. Only here are the lower floors wired together."""
