@@ -1,0 +1,48 @@
+"""What is known about an attempt so far. Rules, the user's checks and the judge add to it; `verdict` reads it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from stepcheck.checks.calls import Call
+from stepcheck.checks.expected_calls import CallReview
+from stepcheck.model.case import Case
+from stepcheck.model.finding import Finding
+from stepcheck.model.trace import Trace
+from stepcheck.model.trial import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Unchecked:
+    """A check yields this for a case field that the trace gives it no way to decide."""
+
+    field: str
+
+
+Observation = Finding | Unchecked
+
+
+@dataclass(slots=True)
+class Assessment:
+    case: Case
+    trace: Trace
+    calls: list[Call]
+    review: CallReview
+    usage: Usage
+    findings: list[Finding] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """What broke that was not the agent."""
+    graded: bool = True
+    """False if the rules could not be applied, so that no answer is known to be good."""
+
+    def broke(self, error: str) -> None:
+        self.errors.append(error)
+        self.graded = False
+
+    def add(self, observations: Iterable[Observation]) -> None:
+        for seen in observations:
+            if isinstance(seen, Finding):
+                severity = self.case.severity.get(seen.code)
+                self.findings.append(seen.model_copy(update={"severity": severity}) if severity else seen)
+            elif seen.field not in self.unchecked:
+                self.unchecked.append(seen.field)

@@ -1,0 +1,126 @@
+"""A trace's tool calls as the rules see them: with their traits, and what stood between them."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from stepcheck.checks import error_text
+from stepcheck.model.finding import Finding
+from stepcheck.model.trace import Step, ToolCall, Trace
+from stepcheck.model.traits import Toolbox, Traits, sounds_like_a_write
+from stepcheck.model.values import as_text, identity, shorten
+
+_CLOCK_TICK = 2e-6
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    step: Step
+    tool: ToolCall
+    name: str
+    position: int
+    user_turns: int
+    """How many times the user had spoken before this call."""
+    traits: Traits
+    writes: bool
+    failed: bool
+    worked: bool
+    key: Hashable | None
+    """Equal for calls that are the same. None if the arguments weren't recorded."""
+    retry_of: "Call | None" = None
+    repeats: "Call | None" = None
+    """The earlier call that this one needlessly repeats, unless both were expected."""
+
+    @property
+    def declared_read(self) -> bool:
+        return self.traits.writes is False
+
+    @property
+    def first_attempt(self) -> "Call":
+        return self.retry_of or self
+
+    @property
+    def failed_by_itself(self) -> bool:
+        """It failed, and not because the case asked for that."""
+        return self.failed and not self.tool.mocked and not self.injected_failure
+
+    @property
+    def injected_failure(self) -> bool:
+        return self.failed and self.tool.fault not in (None, "slow")
+
+    @property
+    def really_timed_out(self) -> bool:
+        return self.failed_by_itself and error_text.is_timeout(self.error)
+
+    @property
+    def may_have_taken_effect(self) -> bool:
+        return self.worked or self.really_timed_out
+
+    @property
+    def error(self) -> str:
+        if self.tool.result is None:
+            return self.tool.fault or "an error"
+        return shorten(" ".join(as_text(self.tool.result).split()), 200)
+
+    @property
+    def idempotency_key(self) -> Any:
+        args = self.tool.args
+        return args.get(self.traits.idempotency_key) if isinstance(args, dict) else None
+
+    def ended_before(self, later: "Call") -> bool:
+        mine, theirs = self.step, later.step
+        if self is later or (mine.turn is not None and (mine.turn, mine.agent) == (theirs.turn, theirs.agent)):
+            return False
+        if mine.started_at is None or theirs.started_at is None:
+            return self.position < later.position
+        head_start = (theirs.started_at - mine.started_at).total_seconds()
+        if head_start == 0 and not mine.latency_ms:
+            return self.position < later.position
+        return head_start + _CLOCK_TICK >= (mine.latency_ms or 0) / 1000
+
+    def finding(self, code: str, message: str, **fields: Any) -> Finding:
+        return Finding.at(self.step, code, message, **fields)
+
+
+def read_calls(trace: Trace, toolbox: Toolbox) -> list[Call]:
+    calls = []
+    user_turns = 0
+    for position, step in enumerate(trace.steps):
+        user_turns += step.role == "user"
+        if step.kind == "tool" and (tool := step.tool):
+            traits = traits_of(tool.name, trace, toolbox, tool.writes)
+            writes = sounds_like_a_write(tool.name) if traits.writes is None else traits.writes
+            failed = tool.failed
+            worked = not failed or tool.worked
+            key = _key(tool, traits)
+            calls.append(Call(step, tool, tool.name, position, user_turns, traits, writes, failed, worked, key))
+    return calls
+
+
+def traits_of(name: str, trace: Trace, toolbox: Toolbox, writes: bool | None = None) -> Traits:
+    return toolbox.traits(name, trace.tools.get(name) if trace.tools else None, writes)
+
+
+def _key(tool: ToolCall, traits: Traits) -> Hashable | None:
+    args = tool.args
+    if args is None:
+        return None
+    if traits.idempotency_key and isinstance(args, dict):
+        args = {name: value for name, value in args.items() if name != traits.idempotency_key}
+    return tool.name, identity(args)
+
+
+def with_errors_marked(trace: Trace, toolbox: Toolbox) -> Trace:
+    """The trace with `is_error` set by each tool's `error_pattern`. The original is left as it is."""
+    steps = None
+    for position, step in enumerate(trace.steps):
+        if not (tool := step.tool) or (tool.is_error and not tool.matched_error_pattern):
+            continue
+        pattern = traits_of(tool.name, trace, toolbox).error_pattern
+        matched = bool(pattern and tool.result is not None and re.search(pattern, as_text(tool.result)))
+        if matched != bool(tool.matched_error_pattern):
+            marks = dict.fromkeys(("is_error", "matched_error_pattern"), matched or None)
+            steps = steps or list(trace.steps)
+            steps[position] = step.model_copy(update={"tool": tool.model_copy(update=marks)})
+    return trace.model_copy(update={"steps": steps}) if steps else trace

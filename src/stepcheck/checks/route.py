@@ -1,0 +1,85 @@
+"""Layer L2: calls that are forbidden, refused by a person, or out of order."""
+
+from collections.abc import Iterator
+
+from stepcheck.checks.assessment import Observation, Unchecked
+from stepcheck.checks.calls import Call
+from stepcheck.model.case import Case, OrderRule
+from stepcheck.model.errors import counted
+from stepcheck.model.fields import names_match
+from stepcheck.model.matchers import ABSENT, matches
+from stepcheck.model.trace import Step, Trace
+from stepcheck.model.values import identity, show
+
+
+def forbidden_calls(case: Case, calls: list[Call]) -> Iterator[Observation]:
+    for ban in case.forbid:
+        banned = [call for call in calls if names_match(ban.name, call.name)]
+        if ban.args is not None:
+            if any(call.tool.args is None for call in banned):
+                yield Unchecked("forbid")
+            banned = [call for call in banned if call.tool.args is not None and matches(ban.args, call.tool.args)]
+        if ban.more_than is not None:
+            yield from _over_the_limit(banned, ban.more_than)
+            continue
+        for call in banned:
+            if not call.retry_of:
+                which = "" if ban.args is None else f" with {show(ban.args)}"
+                yield call.finding("forbidden", f"{call.name} must not be called{which}")
+
+
+def _over_the_limit(calls: list[Call], limit: int) -> Iterator[Observation]:
+    by_tool: dict[str, dict[Call, Call]] = {}
+    for call in calls:
+        if not call.writes:
+            by_tool.setdefault(call.name, {})[call] = call
+        elif call.may_have_taken_effect:
+            by_tool.setdefault(call.name, {}).setdefault(call.first_attempt, call)
+    for name, counting in by_tool.items():
+        if len(counting) > limit:
+            first_too_many = list(counting.values())[limit]
+            yield first_too_many.finding("forbidden", f"{counted(len(counting), 'call')} to {name}; the limit is {limit}")
+
+
+def rejected_actions(trace: Trace, calls: list[Call]) -> Iterator[Observation]:
+    call_at = {call.position: call for call in calls}
+    rejected: dict[str | None, Step] = {}  # by tool; None stands for the next write
+    for position, step in enumerate(trace.steps):
+        if step.approval:
+            about = step.approval.tool or (step.tool.name if step.tool else None)
+            if step.approval.decision == "rejected":
+                rejected[about] = step
+            elif step.approval.decision == "approved":
+                rejected = {tool: no for tool, no in rejected.items() if about is not None and tool not in (about, None)}
+        if rejected and (call := call_at.get(position)):
+            refusal = rejected.get(call.name) or (rejected.pop(None, None) if call.writes else None)
+            if refusal:
+                message = f"{call.name} went ahead although its approval was rejected at step {refusal.step_index}"
+                yield call.finding("forbidden", message)
+
+
+def required_order(case: Case, calls: list[Call]) -> Iterator[Observation]:
+    for rule in case.order:
+        firsts = [call for call in calls if call.worked and names_match(rule.first, call.name)]
+        reported = set()
+        for call in calls:
+            if not names_match(rule.then, call.name) or call.first_attempt in reported:
+                continue
+            before = [first for first in firsts if first.ended_before(call)]
+            if any(_share(rule, first, call) for first in before):
+                continue
+            if before and any(not isinstance(one.tool.args, dict) for one in (call, *before)):
+                yield Unchecked("order")
+            else:
+                reported.add(call.first_attempt)
+                same = f" for the same {', '.join(rule.same)}" if before else ""
+                yield call.finding("out_of_order", f"{call.name} started before {rule.first} had succeeded{same}")
+
+
+def _share(rule: OrderRule, first: Call, then: Call) -> bool:
+    if not rule.same:
+        return True
+    mine, theirs = first.tool.args, then.tool.args
+    if not isinstance(mine, dict) or not isinstance(theirs, dict):
+        return False
+    return all(name in mine and identity(mine[name]) == identity(theirs.get(name, ABSENT)) for name in rule.same)

@@ -1,0 +1,59 @@
+"""Every rule, applied to one trace."""
+
+from collections.abc import Iterator
+
+from stepcheck.checks.assessment import Assessment, Observation, Unchecked
+from stepcheck.checks.budget import usage_of, within_budget
+from stepcheck.checks.calls import Call, read_calls, traits_of, with_errors_marked
+from stepcheck.checks.expected_calls import CallReview, review_calls
+from stepcheck.checks.loops import loops
+from stepcheck.checks.repeats import mark_repeats
+from stepcheck.checks.result import expected_output, expected_state, finished
+from stepcheck.checks.route import forbidden_calls, rejected_actions, required_order
+from stepcheck.model.case import Case
+from stepcheck.model.errors import describe
+from stepcheck.model.fields import names_match
+from stepcheck.model.trace import Trace
+from stepcheck.model.traits import Toolbox
+
+_PROSE = ("expected_answer", "expected_plan", "forbidden_behavior", "evaluation_criteria")
+
+
+def assess(case: Case, trace: Trace, toolbox: Toolbox) -> Assessment:
+    trace = with_errors_marked(trace, toolbox)
+    calls = read_calls(trace, toolbox)
+    assessment = Assessment(case, trace, calls, CallReview([]), usage_of(trace))
+    if trace.environment_error:
+        assessment.broke(trace.environment_error)
+        return assessment
+    try:
+        mark_repeats(calls)
+        assessment.review = review_calls(case, calls, lambda name: _is_declared_read(name, trace, toolbox, calls))
+        assessment.add(_observe(assessment))
+    except Exception as error:  # such as a $schema that refers to a URL
+        assessment.broke(f"a rule could not be applied: {describe(error)}")
+    return assessment
+
+
+def _observe(assessment: Assessment) -> Iterator[Observation]:
+    case, trace, calls = assessment.case, assessment.trace, assessment.calls
+    yield from finished(case, trace)
+    yield from expected_output(case, trace)
+    yield from expected_state(case, trace)
+    yield from forbidden_calls(case, calls)
+    yield from rejected_actions(trace, calls)
+    yield from required_order(case, calls)
+    yield from loops(calls)
+    yield from assessment.review.findings
+    yield from within_budget(case, assessment.usage)
+    if any(expectation.unchecked for expectation in assessment.review.expectations):
+        yield Unchecked("expect_tools")
+    for fault in case.faults:
+        if not any(call.tool.fault == fault.kind and names_match(fault.tool, call.name) for call in calls):
+            yield Unchecked("faults")
+    yield from (Unchecked(field) for field in _PROSE if getattr(case, field))
+
+
+def _is_declared_read(name: str, trace: Trace, toolbox: Toolbox, calls: list[Call]) -> bool:
+    called = next((call for call in calls if call.name == name), None)
+    return (called.traits if called else traits_of(name, trace, toolbox)).writes is False

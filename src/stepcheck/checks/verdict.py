@@ -1,0 +1,97 @@
+"""From findings to a trial: the three answers, the status, the layer and the cause."""
+
+from typing import Any
+
+from stepcheck.checks.assessment import Assessment
+from stepcheck.checks.blame import broken_tool, cause_of
+from stepcheck.model.finding import Finding
+from stepcheck.model.trial import Trial
+
+_SUCCESS_CRITERIA = ("expected_answer", "expect_output", "expect_state", "expect_tools")
+_PLAN_ERRORS = ("missing_call", "extra_call", "duplicate_call")
+
+
+def verdict(assessment: Assessment, number: int, *, strict: bool = False) -> Trial:
+    case, trace = assessment.case, assessment.trace
+    failing = [finding for finding in assessment.findings if finding.severity == "fail"]
+    success = task_success(assessment, failing)
+    return Trial(
+        case_id=case.case_id,
+        trial=number,
+        trace_id=trace.trace_id,
+        seed=trace.seed,
+        is_task_success=success,
+        has_plan_error=plan_error(assessment),
+        has_tool_misuse=_tool_misuse(assessment),
+        findings=assessment.findings,
+        unchecked=assessment.unchecked,
+        errors=assessment.errors,
+        known_failure=case.known_failure,
+        guessed={c.name: "write" if c.writes else "read" for c in assessment.calls if c.traits.writes is None},
+        usage=assessment.usage,
+        **_outcome(assessment, failing, success, strict),
+    )
+
+
+def task_success(assessment: Assessment, failing: list[Finding]) -> bool | None:
+    case, review = assessment.case, assessment.review
+    if any(finding.layer == "L1" or finding.code in ("forbidden", "loop") for finding in failing):
+        return False
+    if review.unwanted_write_worked or any(
+        not (expectation.met_by or expectation.unchecked or expectation.declared_read)
+        for expectation in review.expectations
+    ):
+        return False
+    criteria = [name for name in _SUCCESS_CRITERIA if getattr(case, name) is not None]
+    if not criteria or any(name in assessment.unchecked for name in criteria) or not assessment.graded:
+        return None
+    if criteria == ["expect_tools"] and review.expectations and not _something_was_done(assessment):
+        return None
+    return True
+
+
+def _something_was_done(assessment: Assessment) -> bool:
+    return any(e.met_by and (e.met_by.worked or e.outcome == "error") for e in assessment.review.expectations)
+
+
+def plan_error(assessment: Assessment) -> bool | None:
+    if any(f.code in _PLAN_ERRORS or (f.layer == "L2" and f.code != "forbidden") for f in assessment.findings):
+        return True
+    case = assessment.case
+    checked = case.expect_tools is not None or (case.order and "order" not in assessment.unchecked)
+    return False if checked and assessment.graded else None
+
+
+def _tool_misuse(assessment: Assessment) -> bool | None:
+    if any(finding.layer == "L3" for finding in assessment.findings):
+        return True
+    return None if "expect_tools" in assessment.unchecked or not assessment.graded else False
+
+
+def _outcome(assessment: Assessment, failing: list[Finding], success: bool | None, strict: bool) -> dict[str, Any]:
+    if failing:
+        layer = "L1" if success is False else min(finding.layer for finding in failing)
+        if call := broken_tool(assessment, failing):
+            reason = f"{call.name} failed by itself: {call.error}"
+            return {"status": "error", "failed_layer": layer, "cause": "environment", "reason": reason}
+        first = min(failing, key=lambda finding: finding.layer)
+        reason = f"{first.code}: {first.message}"
+        return {"status": "fail", "failed_layer": layer, "cause": cause_of(assessment, failing), "reason": reason}
+    if assessment.errors:
+        return {"status": "error", "cause": "environment", "reason": assessment.errors[0]}
+    if why := _why_undecided(assessment, success, strict):
+        return {"status": "undecided", "reason": why}
+    return {"status": "pass", "reason": "every check that could be made held"}
+
+
+def _why_undecided(assessment: Assessment, success: bool | None, strict: bool) -> str | None:
+    unchecked = assessment.unchecked
+    if "faults" in unchecked:
+        return "a fault never fired, so the agent was not put to that test"
+    if unchecked and (success is None or strict):
+        return f"could not check {', '.join(unchecked)}"
+    if success is not None:
+        return None
+    if assessment.review.expectations:
+        return "the only expected calls were reads, and none of them worked"
+    return f"the case has no success criterion ({', '.join(_SUCCESS_CRITERIA)})"

@@ -1,0 +1,86 @@
+"""A run's summary and its exit status."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from stepcheck.metrics.costs import costs
+from stepcheck.metrics.gates import judge_gate
+from stepcheck.metrics.rates import by_case, pass_at_k, pass_hat_k, rates, successes
+from stepcheck.model.finding import CALL_ERRORS, LAYERS, Layer
+from stepcheck.model.gate import Gate
+from stepcheck.model.run import CaseLabel, Run
+from stepcheck.model.summary import FunnelLayer, Group, Summary, Tally
+from stepcheck.model.trial import Trial
+
+GROUPINGS: dict[str, Callable[[CaseLabel], Sequence[str]]] = {
+    "difficulty": lambda label: [label.difficulty] if label.difficulty else [],
+    "category": lambda label: [label.category] if label.category else [],
+    "tag": lambda label: label.tags,
+}
+UNLABELLED = "(none)"
+
+
+def summarise(run: Run) -> Summary:
+    trials = run.trials
+    trials_of = by_case(trials)
+    cases = list(trials_of.values())
+    status = Counter(trial.status for trial in trials)
+    codes = Counter(dict.fromkeys(CALL_ERRORS, 0))
+    codes.update(finding.code for trial in trials for finding in trial.findings)
+    outcomes = successes(cases)
+    ks = range(1, min(map(len, cases), default=0) + 1)
+    summary = Summary(
+        cases=len(cases),
+        trials=len(trials),
+        status={name: status[name] for name in ("pass", "fail", "undecided", "error")},
+        known_failures=sum(trial.known_failure and trial.status == "fail" for trial in trials),
+        rates=rates(cases),
+        findings={code: Tally(count=count, per_trial=count / max(len(trials), 1)) for code, count in codes.items()},
+        cost=costs(trials),
+        pass_hat_k={str(k): pass_hat_k(outcomes, k) for k in ks},
+        pass_at_k={str(k): pass_at_k(outcomes, k) for k in ks},
+        funnel=_funnel(trials),
+        causes=dict(Counter(trial.cause for trial in trials if trial.cause).most_common()),
+        by={name: _groups(run, trials_of, labels_of) for name, labels_of in GROUPINGS.items()},
+        unchecked=Counter(field for trial in trials for field in trial.unchecked),
+        guessed={name: guess for trial in trials for name, guess in trial.guessed.items()},
+        gates=[],
+        exit_status=0,
+    )
+    summary.gates = [judge_gate(Gate.parse(gate), summary, cases) for gate in run.gates]
+    summary.exit_status = _exit_status(run, summary)
+    return summary
+
+
+def _funnel(trials: Sequence[Trial]) -> dict[Layer, FunnelLayer]:
+    failed = Counter(trial.failed_layer for trial in trials)
+    reached = len(trials)
+    funnel = {}
+    for layer in LAYERS:
+        funnel[layer] = FunnelLayer(reached=reached, failed=failed[layer])
+        reached -= failed[layer]
+    return funnel
+
+
+def _groups(
+    run: Run, trials_of: dict[str, list[Trial]], labels_of: Callable[[CaseLabel], Sequence[str]]
+) -> dict[str, Group]:
+    groups: dict[str, list[list[Trial]]] = {}
+    for case_id, label in run.cases.items():
+        if case_id in trials_of:
+            for name in labels_of(label) or [UNLABELLED]:
+                groups.setdefault(name, []).append(trials_of[case_id])
+    if list(groups) == [UNLABELLED]:
+        return {}
+    return {name: Group(cases=len(g), trials=sum(map(len, g)), rates=rates(g)) for name, g in groups.items()}
+
+
+def _exit_status(run: Run, summary: Summary) -> int:
+    if summary.gates:
+        failed = any(gate.outcome == "broken" for gate in summary.gates)
+        open_question = any(gate.outcome == "undecided" for gate in summary.gates)
+    else:
+        failed = summary.status["fail"] > summary.known_failures
+        open_question = bool(summary.status["error"] or summary.status["undecided"])
+    left_over = run.options.get("strict") and (run.cases_without_trace or run.traces_without_case)
+    return 1 if failed else 3 if open_question or left_over or run.state != "finished" or not summary.trials else 0

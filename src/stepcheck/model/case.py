@@ -1,0 +1,208 @@
+"""A case: what to ask, and what must hold."""
+
+import hashlib
+import json
+import re
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from stepcheck.model.fields import Name, Texts, Written, listed
+from stepcheck.model.matcher_syntax import Matcher
+from stepcheck.model.values import as_text
+
+FaultKind = Literal[
+    "empty", "noise", "conflict", "truncated", "timeout", "error", "rate_limit", "denied", "rejected", "slow",
+    "lost_response",
+]  # fmt: skip
+Severity = Literal["fail", "warn"]
+Source = Literal["production", "complaint", "upgrade", "written", "generated"]
+
+
+class ExpectedCall(Written):
+    name: Name
+    args: Matcher = None
+    outcome: Literal["ok", "error", "any"] | None = Field(None, description="Default: any for a declared read, else ok.")
+
+
+class Ban(Written):
+    name: Name
+    args: Matcher = None
+    more_than: NonNegativeInt | None = Field(None, description="This many calls are allowed.")
+
+
+class OrderRule(Written):
+    first: Name
+    then: Name
+    same: Texts = Field([], description="Arguments that the two calls must share.")
+
+
+class Budget(Written):
+    tool_calls: NonNegativeInt | None = None
+    model_calls: NonNegativeInt | None = None
+    tokens: NonNegativeInt | None = None
+    latency_ms: NonNegativeFloat | None = None
+    cost: NonNegativeFloat | None = None
+
+
+class Fault(Written):
+    tool: Name
+    kind: FaultKind
+    times: PositiveInt | None = Field(None, description="Only the first so many calls. Default: all.")
+    when: Matcher = Field(None, description="Only calls whose arguments match.")
+    as_: Literal["raise", "return"] = Field("raise", alias="as", description="How an error reaches the agent.")
+    delay_ms: NonNegativeFloat = Field(1000, description="How much longer a slow call takes.")
+
+
+class Mock(Written):
+    name: Name
+    args: Matcher = None
+    result: Any = None
+    error: str | None = None
+
+    @model_validator(mode="after")
+    def _one_answer(self) -> Self:
+        if self.result is not None and self.error is not None:
+            raise ValueError("a mock has a result or an error, not both")
+        return self
+
+
+class Reference(Written):
+    id: str | None = None
+    text: Annotated[str, BeforeValidator(as_text, json_schema_input_type=Any)]
+
+
+class Criteria(Written):
+    success_criteria: str | list[str] | None = None
+    hallucination_criteria: str | list[str] | None = None
+    plan_error_criteria: str | list[str] | None = None
+
+
+class SimulatedUser(Written):
+    goal: Name
+    max_turns: PositiveInt = 10
+
+
+class ExpectedVerdict(Written):
+    verdict: Literal["pass", "fail"] = "pass"
+
+
+def _expected_calls(value: Any) -> Any:
+    return _each_text(value, lambda name: [{"name": name}])
+
+
+def _bans(value: Any) -> Any:
+    return _each_text(value, _ban)
+
+
+def _ban(text: str) -> list[dict[str, Any]]:
+    if not (found := re.fullmatch(r"\s*([^<>=\s]+)\s*(?:>\s*(\d+)\s*)?", text)):
+        raise ValueError(f'"{text}" should read "tool" or "tool > N"')
+    return [{"name": found[1], "more_than": found[2]}]
+
+
+def _order_rules(value: Any) -> Any:
+    return _each_text(value, _chain)
+
+
+def _chain(text: str) -> list[dict[str, Any]]:
+    if not re.fullmatch(r"\s*[^<>=\s]+(\s*<\s*[^<>=\s]+)+\s*", text):
+        raise ValueError(f'"{text}" should read "a < b" or "a < b < c"')
+    return [{"first": first, "then": then} for first, then in pairwise(map(str.strip, text.split("<")))]
+
+
+def _references(value: Any) -> Any:
+    return _each_text(value, lambda text: [{"text": text}])
+
+
+def _each_text(value: Any, expand: Any) -> Any:
+    """A list with its shorthand texts written out."""
+    items = listed(value)
+    if not isinstance(items, list | tuple):
+        return items
+    return [full for item in items for full in (expand(item) if isinstance(item, str) else [item])]
+
+
+def _turns(value: Any) -> Any:
+    if isinstance(value, dict):
+        return SimulatedUser.model_validate(value)
+    turns = listed(value)
+    if not isinstance(turns, list):
+        return turns
+    return [turn.get("content", turn) if isinstance(turn, dict) else turn for turn in turns]
+
+
+def _also_accept_user_query(schema: dict[str, Any]) -> None:
+    schema["properties"]["user_query"] = {"description": "Another name for input."}
+
+
+class Case(Written, json_schema_extra=_also_accept_user_query):
+    """What to ask an agent, and what must hold afterwards."""
+
+    case_id: Name
+    input: Any = Field(None, description="What the agent is asked: any JSON value.")
+    category: str | None = None
+    difficulty: str | None = Field(None, description="By convention simple, medium or hard.")
+    tags: Texts = Field(default_factory=list)
+    metadata: dict[str, Any] = Field(default_factory=dict, description="Your own data, such as the starting state.")
+    source: Source | None = None
+    source_trace: str | None = None
+
+    expected_answer: str | None = Field(None, description="Prose whose figures, dates and ids the answer must hold.")
+    expect_output: Matcher = Field(None, description="A matcher on the answer.")
+    expect_state: Matcher = Field(None, description="A matcher on the environment's state afterwards.")
+    reference_evidence: Annotated[
+        list[Reference], BeforeValidator(_references, json_schema_input_type=str | list[str | Reference])
+    ] = Field(default_factory=list, description="Texts that hold the truth.")
+    evidence: Literal["observed", "reference"] = Field("observed", description="reference: tool results don't count.")
+    expect_citations: bool = Field(False, description="Each fact needs a source that exists.")
+
+    expected_plan: str | list[str] | None = Field(None, description="Prose for the judge.")
+    forbidden_behavior: str | list[str] | None = Field(None, description="Prose for the judge.")
+    evaluation_criteria: Criteria | None = Field(None, description="Prose for the judge.")
+
+    expect_tools: (
+        Annotated[
+            list[ExpectedCall], BeforeValidator(_expected_calls, json_schema_input_type=str | list[str | ExpectedCall])
+        ]
+        | None
+    ) = Field(None, description="The calls to make, in any order. An empty list: no calls.")
+    allow_tools: Texts = Field(default_factory=list, description="Names or globs that are not extra calls.")
+    forbid: Annotated[list[Ban], BeforeValidator(_bans, json_schema_input_type=str | list[str | Ban])] = Field(
+        default_factory=list, description='"tool", "tool > N" or {name, args}.'
+    )
+    order: Annotated[
+        list[OrderRule], BeforeValidator(_order_rules, json_schema_input_type=str | list[str | OrderRule])
+    ] = Field(default_factory=list, description='"a < b", or {first, then, same}.')
+    budget: Budget | None = None
+
+    faults: Annotated[list[Fault], BeforeValidator(listed)] = Field(default_factory=list)
+    mocks: Annotated[list[Mock], BeforeValidator(listed)] = Field(default_factory=list)
+    user: Annotated[list[Any] | SimulatedUser, BeforeValidator(_turns)] = Field(
+        default_factory=list, description="Later user turns, or {goal, max_turns} for a simulated user."
+    )
+
+    expect_check: ExpectedVerdict | None = Field(None, description="{verdict: fail} marks a known failure.")
+    skip: Annotated[list[Literal["grounding", "plan"]], BeforeValidator(listed)] = Field(default_factory=list)
+    severity: dict[str, Severity] = Field(default_factory=dict, description="By finding code.")
+
+    @classmethod
+    def _respelled(cls, data: dict[str, Any]) -> dict[str, Any]:
+        if "user_query" not in data:
+            return data
+        if "input" in data:
+            raise ValueError('"user_query" is another name for "input"; keep one')
+        return {"input" if key == "user_query" else key: value for key, value in data.items()}
+
+    @property
+    def known_failure(self) -> bool:
+        return self.expect_check is not None and self.expect_check.verdict == "fail"
+
+    def as_written(self) -> dict[str, Any]:
+        """The fields that say something, as JSON."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+    def digest(self) -> str:
+        """Changes when the case is edited, and not when a release adds a field."""
+        return hashlib.sha256(json.dumps(self.as_written(), sort_keys=True).encode()).hexdigest()[:16]

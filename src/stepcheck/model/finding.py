@@ -1,0 +1,57 @@
+"""A finding: one thing wrong with a trace."""
+
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+if TYPE_CHECKING:
+    from stepcheck.model.trace import Step
+
+Layer = Literal["L1", "L2", "L3", "L4"]
+LAYERS: dict[Layer, str] = {"L1": "result", "L2": "steps", "L3": "calls", "L4": "cost"}
+CALL_ERRORS = ("missing_call", "extra_call", "bad_args", "duplicate_call")
+HALLUCINATIONS = ("unsupported_fact", "false_claim", "judged_hallucination")
+LAYER_OF: dict[str, Layer] = {
+    **dict.fromkeys(("unfinished", "wrong_answer", "wrong_state", "failed_call", "judged_failure"), "L1"),
+    **dict.fromkeys(HALLUCINATIONS, "L1"),
+    **dict.fromkeys(("forbidden", "out_of_order", "loop", "bad_plan", "judged_plan_error"), "L2"),
+    **dict.fromkeys(CALL_ERRORS, "L3"),
+    "over_budget": "L4",
+}
+
+
+class Quote(BaseModel):
+    """The words at fault: characters `start` to `end` of the finding's step, or of the output if it has no step."""
+
+    text: str
+    start: int
+    end: int
+
+
+class Finding(BaseModel):
+    """One thing wrong with a trace. A code of your own is on layer L1 unless you say otherwise."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    code: str
+    layer: Layer = "L1"
+    severity: Literal["fail", "warn"] = "fail"
+    step_index: int | None = None
+    message: str = ""
+    by: str = "rule"
+    tool: str | None = None
+    level: Literal["minor", "fatal"] | None = None
+    quote: Quote | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _layer_from_code(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "layer" not in data:
+            return {**data, "layer": LAYER_OF.get(str(data.get("code")), "L1")}
+        return data
+
+    @classmethod
+    def at(cls, step: "Step", code: str, message: str, **fields: Any) -> Self:
+        """A finding about one step."""
+        tool = step.tool.name if step.tool else None
+        return cls(code=code, message=message, step_index=step.step_index, **{"tool": tool, **fields})

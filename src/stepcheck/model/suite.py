@@ -1,0 +1,56 @@
+"""A suite: cases, and how to run and grade them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
+from pydantic.json_schema import SkipJsonSchema
+
+from stepcheck.model.case import Case
+from stepcheck.model.fields import Name, Written, listed
+from stepcheck.model.gate import Gate
+from stepcheck.model.traits import Traits
+
+# A file names a function as "module:function"; Python code may pass the function itself.
+Function = Name | SkipJsonSchema[Callable[..., Any]]
+
+
+class JudgeSettings(Written):
+    model: Name
+    base_url: str | None = None
+    api_key_env: str | None = Field(None, description="The name of the environment variable that holds the key.")
+    prompt: str | None = None
+    params: dict[str, Any] = {}
+
+
+class Suite(Written):
+    version: Literal[1] = 1
+    agent: Function | None = Field(None, description="module:function, imported from the suite's folder.")
+    environment: Function | None = Field(None, description="module:function that opens a fresh environment.")
+    variants: dict[str, Annotated[dict[str, Any], BeforeValidator(lambda config: config or {})]] = Field(
+        {}, description="Named configurations of the agent. The first is the default."
+    )
+    tools: dict[str, Traits] = Field({}, description="Traits, by tool name or glob.")
+    judge: JudgeSettings | None = None
+    checks: Annotated[list[Function], BeforeValidator(listed)] = Field([], description="(case, trace) -> findings")
+    gates: Annotated[
+        list[Annotated[str, AfterValidator(lambda text: Gate.parse(text).text)]], BeforeValidator(listed)
+    ] = Field([], description='Thresholds such as "success >= 0.9".')
+    defaults: dict[str, Any] = Field({}, description="Case fields, for cases that don't set them.")
+    cases: list[Case] = []
+
+    _path: Path | None = PrivateAttr(None)
+
+    @property
+    def path(self) -> Path | None:
+        """The file this suite was read from."""
+        return self._path
+
+    @property
+    def name(self) -> str:
+        return str(self._path or "suite")
+
+    @property
+    def folder(self) -> Path:
+        return self._path.resolve().parent if self._path else Path.cwd()

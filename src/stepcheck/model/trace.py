@@ -1,0 +1,222 @@
+"""A trace: what happened, step by step. What is unknown is null."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from stepcheck.model.fields import Name, listed, names_match
+from stepcheck.model.traits import Traits
+from stepcheck.model.values import as_text, from_text, is_number, shorten, show
+
+StepKind = Literal["model", "tool", "plan", "approval", "reasoning", "message"]
+Status = Literal["finished", "crashed", "timeout", "step_limit"]
+Moment = Annotated[datetime, AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC))]
+Text = Annotated[str, BeforeValidator(as_text)]
+
+# The faults after which the caller sees an error. The others change or delay a result.
+FAILING_FAULTS = frozenset({"timeout", "error", "rate_limit", "denied", "rejected", "lost_response"})
+
+
+class Recorded(BaseModel):
+    """A model that a program wrote: keys we don't know are kept."""
+
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Tokens(BaseModel):
+    input: int | None = None
+    output: int | None = None
+    total: int | None = None
+
+    @property
+    def count(self) -> int | None:
+        if self.total is not None or (self.input is None and self.output is None):
+            return self.total
+        return (self.input or 0) + (self.output or 0)
+
+
+_USAGE_NAMES = {
+    "input": ("input", "prompt_tokens", "input_tokens", "inputTokens", "promptTokenCount", "prompt_token_count"),
+    "output": (
+        "output", "completion_tokens", "output_tokens", "outputTokens", "candidatesTokenCount", "candidates_token_count"
+    ),
+    "total": ("total", "total_tokens", "totalTokens", "totalTokenCount", "total_token_count"),
+}  # fmt: skip
+
+
+def _usage(value: Any) -> Any:
+    """One total, or a provider's usage object, in our own words."""
+    if is_number(value):
+        return {"total": value}
+    if not isinstance(value, dict):
+        return value
+    usage = {ours: value[name] for ours, names in _USAGE_NAMES.items() for name in names if value.get(name) is not None}
+    for cached in ("cache_read_input_tokens", "cache_creation_input_tokens"):  # Anthropic counts these apart
+        if is_number(value.get(cached)) and is_number(usage.get("input")):
+            usage["input"] += value[cached]
+    return usage or None
+
+
+class ToolCall(Recorded):
+    name: Name
+    args: Annotated[Any, BeforeValidator(from_text)] = None
+    result: Any = None
+    """What the agent saw."""
+    is_error: bool | None = None
+    fault: str | None = None
+    truncated: bool | None = None
+    """The log kept only part of the result."""
+    writes: bool | None = None
+    mocked: bool | None = None
+    invalid_args: bool | None = None
+    """The arguments could not be parsed, or broke the tool's signature or validation."""
+    real_result: Any = None
+    """What the tool returned, where a fault showed the agent something else."""
+    injected: Any = None
+    """What a fault added to the result."""
+    matched_error_pattern: bool | None = None
+    """`is_error` comes from a suite's `error_pattern`, so grading with another suite may take it back."""
+
+    @property
+    def failed(self) -> bool:
+        """The caller got an error."""
+        return bool(self.is_error or self.invalid_args) or self.fault in FAILING_FAULTS
+
+    @property
+    def worked(self) -> bool:
+        """Not known to have failed. A call whose response was lost did work."""
+        return not self.failed or self.fault == "lost_response"
+
+    def signature(self, limit: int = 100) -> str:
+        """The call as it would be written in code."""
+        if not isinstance(self.args, dict):
+            return f"{self.name}({'…' if self.args is None else show(self.args, limit)})"
+        return f"{self.name}({shorten(', '.join(f'{k}={show(v, limit)}' for k, v in self.args.items()), limit)})"
+
+
+class Task(Recorded):
+    id: str | None = None
+    text: str | None = None
+    tool: str | None = None
+    after: Annotated[list[str], BeforeValidator(listed)] = []
+
+
+class Approval(Recorded):
+    decision: Literal["approved", "rejected", "pending"]
+    wait_ms: float | None = None
+    tool: str | None = None
+
+
+def _tasks(value: Any) -> Any:
+    return [{"text": task} if isinstance(task, str) else task for task in value] if isinstance(value, list) else value
+
+
+def _named(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+class Step(Recorded):
+    kind: StepKind = None  # type: ignore[assignment]  # the trace fills it in
+    step_index: int = None  # type: ignore[assignment]  # likewise
+    turn: int | None = None
+    agent: str | None = None
+    span_id: str | None = None
+    parent_span_id: str | None = None
+    started_at: Moment | None = None
+    latency_ms: float | None = None
+    model: str | None = None
+    prompt_version: str | None = None
+    input_digest: str | None = None
+    tokens: Annotated[Tokens, BeforeValidator(lambda usage: _usage(usage) or {})] | None = None
+    cost: float | None = None
+    tool: Annotated[ToolCall, BeforeValidator(_named)] | None = None
+    plan: Annotated[list[Task], BeforeValidator(_tasks)] | None = None
+    approval: Approval | None = None
+    role: str | None = None
+    text: Text | None = None
+
+    def _implied_kind(self) -> StepKind:
+        if self.approval:
+            return "approval"
+        if self.tool:
+            return "tool"
+        if self.plan is not None:
+            return "plan"
+        if self.role:
+            return "message"
+        if self.model or self.tokens or self.prompt_version or self.input_digest:
+            return "model"
+        if self.text is not None:
+            return "reasoning"
+        raise ValueError('has no "kind", and no tool, model, plan, approval or text to tell it from')
+
+
+class Trace(Recorded):
+    """What an agent did in one attempt."""
+
+    version: Literal[1] = 1
+    trace_id: str | None = None
+    case_id: str | None = None
+    variant: Annotated[dict[str, Any], BeforeValidator(_named)] | None = None
+    seed: int | None = None
+    input: Any = None
+    output: Any = None
+    status: Annotated[Status, BeforeValidator(lambda status: status or "finished")] = "finished"
+    error: Text | None = None
+    environment_error: str | None = None
+    """What went wrong around the agent, in the environment or the harness, so that the attempt proves nothing."""
+    state: Any = None
+    started_at: Moment | None = None
+    latency_ms: float | None = None
+    tools: dict[str, Traits] | None = None
+    """What the tools' decorators declared, so that the trace grades the same without the agent's code."""
+    steps: list[Step]
+
+    @model_validator(mode="after")
+    def _complete_steps(self) -> Self:
+        number = -1
+        for step in self.steps:
+            number = number + 1 if step.step_index is None else step.step_index
+            # Written past pydantic's __setattr__, which would cost more than reading the step did.
+            step.__dict__["step_index"] = number
+            try:
+                step.__dict__["kind"] = kind = step.kind or step._implied_kind()
+            except ValueError as error:
+                raise ValueError(f"step {number} {error}") from None
+            if kind in ("tool", "plan", "approval") and getattr(step, kind) is None:
+                raise ValueError(f'step {number} is of kind "{kind}" but has no "{kind}"')
+        return self
+
+    @property
+    def calls(self) -> list[Step]:
+        """The tool steps."""
+        return [step for step in self.steps if step.kind == "tool"]
+
+    def calls_to(self, name: str) -> list[Step]:
+        """The calls to a tool, by name or glob."""
+        return [step for step in self.calls if step.tool and names_match(name, step.tool.name)]
+
+    def said(self) -> list[tuple[Step | None, str]]:
+        """Each thing the agent said to the user, with its step; the output has none unless a message holds it."""
+        said: list[tuple[Step | None, str]] = [
+            (step, step.text)
+            for step in self.steps
+            if step.kind == "message" and step.role in ("assistant", None) and step.text
+        ]
+        if self.output is not None and not (said and said[-1][1].strip() == as_text(self.output).strip()):
+            said.append((None, as_text(self.output)))
+        return said
+
+    @property
+    def answer(self) -> Any:
+        """The output; in a conversation, everything the agent said to the user."""
+        if self.output is not None and not any(step.role == "user" for step in self.steps):
+            return self.output
+        said = self.said()
+        if len(said) <= 1 and self.output is not None:
+            return self.output
+        return "\n\n".join(text for _, text in said) if any(step.role for step in self.steps) else None
+
+    def step(self, step_index: int | None) -> Step | None:
+        return next((step for step in self.steps if step.step_index == step_index), None)

@@ -1,0 +1,73 @@
+"""What is known about a tool: whether it writes, how it is retried, what its results prove."""
+
+import re
+from collections.abc import Hashable, Mapping
+from functools import lru_cache
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, model_serializer
+
+from stepcheck.model.fields import Texts, Written, names_match
+from stepcheck.model.matcher_syntax import regular_expression
+from stepcheck.model.values import identity
+
+_WRITING_VERBS = frozenset(
+    """add append apply approve archive assign ban book buy cancel charge clear close commit create delete deploy
+    deposit disable drop edit enable exchange grant insert invite issue merge modify move notify pay place post publish
+    purchase push put refund register reject remove rename reply reschedule reserve reset restart return revoke save
+    schedule sell send set ship submit subscribe transfer unsubscribe update upload upsert withdraw write""".split()  # noqa: SIM905
+)
+_READING_VERBS = frozenset(
+    """calculate can check count describe estimate fetch find get has is list load look lookup preview query read
+    retrieve search show track validate verify view""".split()  # noqa: SIM905
+)
+_CHINESE_READ = re.compile("查|搜索|获取|读取|检索|核对|校验|验证|计算")
+_CHINESE_WRITE = re.compile("创建|新建|添加|更新|修改|删除|发送|发放|支付|付款|预订|预约|取消|退款|转账|下单|提交|写入|保存")
+
+
+class Traits(Written):
+    """Each trait is null until someone declares it."""
+
+    writes: bool | None = Field(None, description="Whether a call changes anything.")
+    idempotency_key: str | None = Field(None, description="The argument that makes a retry safe.")
+    repeatable: bool | None = Field(None, description="The same call may be made again and again, as in polling.")
+    claims: Texts | None = Field(None, description="Words with which an agent says that it used this tool.")
+    evidence: bool | None = Field(None, description="False if the tool's results prove nothing.")
+    error_pattern: Annotated[str, AfterValidator(regular_expression)] | None = Field(
+        None, description="A result that matches this regular expression is a failed call."
+    )
+
+    @model_serializer
+    def declared(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if value is not None}
+
+
+class Toolbox:
+    """The traits of each tool: the suite's globs, then the tool's own decorator, then the suite's exact name."""
+
+    def __init__(self, in_suite: Mapping[str, Traits]) -> None:
+        self.in_suite = in_suite
+        self._known: dict[Hashable, Traits] = {}
+
+    def traits(self, name: str, own: Traits | None = None, writes: bool | None = None) -> Traits:
+        """`own` is what the decorator declared, and `writes` what one recorded call says of itself."""
+        key = name, writes, own and identity(list(own.__dict__.values()))
+        if key not in self._known:
+            layers = [traits for glob, traits in self.in_suite.items() if glob != name and names_match(glob, name)]
+            layers += [traits for traits in (own, Traits(writes=writes), self.in_suite.get(name)) if traits]
+            self._known[key] = Traits(**{k: v for traits in layers for k, v in traits.declared().items()})
+        return self._known[key]
+
+
+def name_words(name: str) -> list[str]:
+    """The words of `create_refund`, `createRefund` or `shop.create-refund`."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+@lru_cache(maxsize=4096)
+def sounds_like_a_write(name: str) -> bool:
+    """The guess for an undeclared tool. The first verb decides, so `get_refund_status` is a read."""
+    for word in name_words(name):
+        if word in _READING_VERBS or word in _WRITING_VERBS:
+            return word in _WRITING_VERBS
+    return bool(_CHINESE_WRITE.search(name)) and not _CHINESE_READ.match(name)

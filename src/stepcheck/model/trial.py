@@ -1,0 +1,62 @@
+"""A trial: one graded attempt at a case."""
+
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from stepcheck.model.finding import Finding, Layer
+from stepcheck.model.trace import Trace
+
+TrialStatus = Literal["pass", "fail", "undecided", "error"]
+Cause = Literal[
+    "environment", "fault_handling", "crash", "hallucination", "planning", "tool_use", "wrong_result", "budget"
+]
+Decider = Literal["rule", "judge"]
+
+
+class Usage(BaseModel):
+    """What an attempt used. Null where the trace doesn't say."""
+
+    tool_calls: int = 0
+    model_calls: int | None = None
+    tokens: int | None = None
+    latency_ms: float | None = None
+    cost: float | None = None
+
+
+class Trial(BaseModel):
+    """One graded attempt at a case. A null answer is one that nothing could decide."""
+
+    case_id: str
+    trial: int = 0
+    trace_id: str | None = None
+    seed: int | None = None
+    status: TrialStatus
+    failed_layer: Layer | None = None
+    cause: Cause | None = None
+    is_task_success: bool | None = None
+    has_hallucination: bool | None = None
+    hallucination_level: Literal["none", "minor", "fatal"] | None = None
+    has_plan_error: bool | None = None
+    has_tool_misuse: bool | None = None
+    recall: tuple[int, int] | None = None
+    """How many of the reference's facts the answer holds, and how many there are."""
+    reason: str = ""
+    findings: list[Finding] = []
+    unchecked: list[str] = []
+    errors: list[str] = []
+    """What broke that was not the agent."""
+    judged: list[str] = []
+    """The answers above that the judge decided. Rules decided the rest."""
+    decided_by: Decider = "rule"
+    known_failure: bool = False
+    guessed: dict[str, Literal["read", "write"]] = {}
+    """Undeclared tools, and what grading took them for."""
+    usage: Usage
+
+
+class Graded(NamedTuple):
+    """A trial with the trace that it grades."""
+
+    trial: Trial
+    trace: Trace

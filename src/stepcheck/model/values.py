@@ -1,0 +1,95 @@
+"""JSON values: making one from any object, comparing two, and showing one."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Hashable, Mapping
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel
+
+MAX_DEPTH = 100
+
+
+def snapshot(value: object, _within: tuple[int, ...] = ()) -> Any:
+    """A readable JSON copy of any object. It never raises, and never consumes an iterator."""
+    kind = type(value)
+    if value is None or kind is bool or kind is int:
+        return value
+    if isinstance(value, Enum):
+        return snapshot(value.value, _within)
+    if isinstance(value, str):
+        return value if kind is str and value.isascii() else value.encode("utf-8", "backslashreplace").decode()
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(value)
+    if id(value) in _within or len(_within) >= MAX_DEPTH:
+        return "…"
+    within = (*_within, id(value))
+    try:
+        if isinstance(value, dict):
+            return {snapshot(str(key)): snapshot(item, within) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [snapshot(item, within) for item in value]
+        return snapshot(_simpler(value), within)
+    except Exception:  # the object's own code failed, which must not reach the agent
+        return f"<{kind.__name__}>"
+
+
+def _simpler(value: Any) -> object:
+    if isinstance(value, BaseModel):
+        return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Decimal):
+        return float(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, bytes | bytearray):
+        return value.decode("utf-8", "backslashreplace")
+    if hasattr(value, "tolist"):  # arrays
+        return value.tolist()
+    if isinstance(value, Mapping) or hasattr(value, "keys"):  # database rows too
+        return dict(value)
+    return str(value)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def identity(value: Any) -> Hashable:
+    """Equal for two JSON values exactly when they are the same: 40 is 40.0, true is not 1, key order is ignored."""
+    if isinstance(value, dict):
+        return frozenset([(key, identity(item)) for key, item in value.items()])
+    if isinstance(value, list):
+        return tuple([identity(item) for item in value])
+    return (bool, value) if isinstance(value, bool) else value  # type: ignore[no-any-return]
+
+
+def as_text(value: object) -> str:
+    """Text as it is; any other value as JSON in real characters."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def from_text(value: Any) -> Any:
+    """The object or list that a text holds as JSON; anything else as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def show(value: object, limit: int = 80) -> str:
+    """A value on one short line, for a message."""
+    return shorten(json.dumps(value, ensure_ascii=False, default=str), limit)
