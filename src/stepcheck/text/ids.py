@@ -1,0 +1,79 @@
+"""Codes, phone numbers and versions: digits that name something rather than count it."""
+
+from string import ascii_letters
+
+from stepcheck.text.fact import Id
+from stepcheck.text.figures import CURRENCY_BEFORE, unit_after
+from stepcheck.text.page import LETTERS, Page, Reading, pattern, words
+
+_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b"
+# A lower-case word after a hyphen is grammar ("COVID-19-related"), not more of the code.
+_REST = r"\w*(?:-(?=[A-Za-z_]{0,32}\d|[A-Z]+\b)\w+|\.\d\w*)*"
+_CODE = pattern(rf"{_UUID}|[A-Za-z_-]*\d{_REST}")
+_ORDINARY_WORD = words("top mid pre post sub under over early late to and or by of in for the a than minus plus")
+
+_PHONE = pattern(
+    r"(?:\+(?:86|1)[ -]?|1-)?("
+    r"\(\d{3}\) ?\d{3}[ -]\d{4}|\d{3}([-.])\d{3}\2\d{4}|1[3-9]\d([ -])\d{4}\3\d{4}|1[3-9]\d{9}(?<!0000)"
+    r"|0\d{2,3}[ -]\d{7,8}|0\d{2,3}-\d{4}-\d{4}|\(0\d{2,3}\) ?\d{7,8}|[48]00-\d{4}-\d{3}"
+    r"|(?<=\+1)\d{10}|(?<=\+1 )\d{3} \d{3} \d{4}|\+\d{1,3}(?:[ -]\d{2,5}){3,4}|\+\d{1,3}[ -]\d{2,5}[ -]?\d{5,8}"
+    r")(?!\w|[-.]\d)"
+)
+_NAMING_DIGITS = pattern(
+    rf"{_UUID}|\d+(?:\.\d+){{2,}}(?:-?[A-Za-z]+\d+)?|\d+(?:-\d+){{2,}}(?![\w.]\w){_REST}"
+    rf"|(?:0\d|\d{{16}})\d*(?!\.?\d){_REST}|\d+-(?=[A-Z]{{1,8}}-?\d){_REST}[A-Z]{_REST}"
+)
+_LETTERS_AFTER = pattern(r"\d+(?=_?[A-Za-z]|_\d)")
+_DURATION = pattern(r"\d{1,2}h\d{1,2}m(?:in)?\b")
+_MEASURE = pattern(
+    r"(?:st|nd|rd|th|ST|ND|RD|TH|[kK]|M|bn|mn|[xX]|[kKMG]?(?:Hz|Wh?|bps)|mAh|V|w|mph|kph|rpm|px|fps|dB|k?cal|[FC]"
+    r"|(?![a-f]+\b)[a-z]{4,})\b|x\d+(?:x\d+)?[a-z]{0,2}\b|(?<!\d\d)[eE][-+]?\d{1,2}\b"
+)
+
+
+def read_prefixed_code(page: Page, at: int) -> Reading | None:
+    """A code whose first digit is here and that began with letters: SF7731902, R-1, credit_card_4421486."""
+    behind = page.cased[max(at - 64, page.read_to) : at]
+    prefix = behind[len(behind.rstrip(ascii_letters + "_-")) :].rpartition("--")[2].lstrip("_-")
+    if not prefix:
+        return None
+    start = at - len(prefix)
+    if prefix[-1] == "-" and prefix[-2].islower() and _ORDINARY_WORD.before(page.lower, at - 1):
+        return None
+    currency = CURRENCY_BEFORE.before(page.lower, at)
+    if (currency and currency[1] == start) or prefix == "x":
+        return None
+    return _code(page, start)
+
+
+def read_code(page: Page, at: int) -> Reading | None:
+    """An id that starts with this digit: a phone number, 1.2.3, 0042, 4WQ150."""
+    opened = at > page.read_to and page.lower[at - 1] in "+("
+    if phone := (opened and _PHONE().match(page.lower, at - 1)) or _PHONE().match(page.lower, at):
+        if not unit_after(page, phone.end()):
+            return [Id(*page.span(*phone.span()), "".join(filter(str.isdigit, phone[1])))], phone.end()
+    if named := _NAMING_DIGITS().match(page.cased, at):
+        return [Id(*page.span(at, named.end()), named[0].lower())], named.end()
+    glued = _LETTERS_AFTER().match(page.cased, at)
+    return _code(page, at) if glued and not _is_measured(page, at, glued.end()) else None
+
+
+def _is_measured(page: Page, start: int, end: int) -> bool:
+    """Whether the letters that follow these digits are a unit or a magnitude."""
+    if page.cased[end] in "FC" and end - start < 3 and page.lower[end + 1 : end + 2] not in LETTERS:
+        return False  # A seat or a flat more often than a temperature.
+    if _MEASURE().match(page.cased, end) or CURRENCY_BEFORE.before(page.lower, start):
+        return True
+    unit = unit_after(page, end)
+    if unit is None:
+        return False
+    # 1h30m is two figures.
+    return not page.lower[unit[1] : unit[1] + 1].isdigit() or bool(_DURATION().match(page.cased, start))
+
+
+def _code(page: Page, start: int) -> Reading | None:
+    match = _CODE().match(page.cased, start)
+    if match is None:
+        return None
+    value = match[0].rstrip("_").lower()
+    return [Id(*page.span(start, start + len(value)), value)], match.end()

@@ -1,0 +1,118 @@
+"""A text made ready for reading, and the two ways readers look at it: patterns and word tables."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Generic, TypeVar
+
+from stepcheck.text.fact import Fact
+
+T = TypeVar("T")
+
+Reading = tuple[Sequence[Fact], int]
+"""What a reader found, which may be nothing, and where reading goes on."""
+
+HAN = "\u3400-\u9fff"
+LETTERS = frozenset("abcdefghijklmnopqrstuvwxyz")
+DIGITS = frozenset("0123456789")
+
+
+def pattern(source: str) -> Callable[[], re.Pattern[str]]:
+    """A regex compiled on first use. `\\b` and `\\w` are ASCII, so a Chinese character ends a word as a space does."""
+    return cache(lambda: re.compile(source, re.ASCII))
+
+
+# The Chinese comma stays as it is, because 100，200 is two numbers. İ is the one letter that lower() makes longer.
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code) != "，"} | str.maketrans(
+    "\u3000\u00a0\u2009\u202f\u2010\u2011〜￥￡’İ萬億", "    --~¥£'I万亿"
+)
+_WIDE_GROUPING = pattern(r"(?<=[０-９])，(?=[０-９]{3}(?![０-９]))")
+_ESCAPE = pattern(r"\\(?:[nrt\\]|u[0-9a-fA-F]{4})")
+
+
+def narrow(text: str) -> str:
+    """The text in half-width characters, each at the index it had."""
+    return text if text.isascii() else _WIDE_GROUPING().sub(",", text).translate(_NARROW)
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return " \n" if escape[0] == "\\n" else " " * len(escape[0])
+
+
+class Page:
+    """One text in three forms of equal length, so that an index into any of them is an index into the original."""
+
+    __slots__ = ("cased", "lower", "original", "read_to")
+
+    def __init__(self, text: str) -> None:
+        self.original = text
+        # Left in, JSON's escapes would make an id of "\n5".
+        self.cased = _ESCAPE().sub(_unescaped, narrow(text))
+        self.lower = self.cased.lower()
+        self.read_to = 0
+        """The end of the last fact. No reader may claim anything before it."""
+
+    def span(self, start: int, end: int) -> tuple[int, int, str]:
+        return start, end, self.original[start:end]
+
+    def behind(self, at: int, count: int) -> str:
+        return self.lower[max(at - count, 0) : at]
+
+    def hide(self, spans: Iterable[tuple[int, int]]) -> None:
+        """Put these spans out of the readers' sight."""
+        pieces, at = [], 0
+        for start, end in sorted(spans):
+            if end > at:
+                pieces += [self.cased[at:start], "\0" * (end - max(start, at))]
+                at = end
+        if pieces:
+            self.cased = "".join(pieces) + self.cased[at:]
+            self.lower = self.cased.lower()
+
+
+class Words(Generic[T]):
+    """Lower-case words and their meanings, looked up on either side of a place, across one space, longest first."""
+
+    def __init__(self, meanings: Mapping[str, T]) -> None:
+        self._by_first: dict[str, list[tuple[str, T]]] = {}
+        self._by_last: dict[str, list[tuple[str, T]]] = {}
+        for word in sorted(meanings, key=len, reverse=True):
+            self._by_first.setdefault(word[0], []).append((word, meanings[word]))
+            self._by_last.setdefault(word[-1], []).append((word, meanings[word]))
+
+    def after(self, text: str, at: int) -> tuple[T, int] | None:
+        """The meaning and the end of the word that starts here."""
+        if text[at : at + 1] == " ":
+            at += 1
+        for word, meaning in self._by_first.get(text[at : at + 1], ()):
+            if text.startswith(word, at):
+                end = at + len(word)
+                if word[-1] not in LETTERS or text[end : end + 1] not in LETTERS:
+                    return meaning, end
+        return None
+
+    def before(self, text: str, at: int) -> tuple[T, int] | None:
+        """The meaning and the start of the word that ends here."""
+        if text[at - 1 : at] == " ":
+            at -= 1
+        for word, meaning in self._by_last.get(text[at - 1 : at], ()):
+            if text.endswith(word, 0, at):
+                start = at - len(word)
+                if word[0] not in LETTERS or text[start - 1 : start] not in LETTERS:
+                    return meaning, start
+        return None
+
+
+def spellings(listed: str) -> list[str]:
+    """The words of a space-separated list, in which `_` stands for a space inside a phrase."""
+    return [word.replace("_", " ") for word in listed.split()]
+
+
+def words(listed: str) -> Words[str]:
+    """A table of words that each mean themselves."""
+    return Words({word: word for word in spellings(listed)})
+
+
+def synonyms(table: Mapping[T, str]) -> Words[T]:
+    """A table written as each meaning and the words for it."""
+    return Words({word: meaning for meaning, listed in table.items() for word in spellings(listed)})
