@@ -8,9 +8,10 @@ from decimal import Decimal
 
 from stepcheck.text.digits import MAGNITUDES, with_surplus
 from stepcheck.text.figures import CURRENCY_BEFORE, HEDGE_BEFORE, Numeral, read_figure, unit_after
-from stepcheck.text.page import Page, Reading, pattern, spellings, words
+from stepcheck.text.page import HAN, Page, Reading, pattern, spellings, words
 
-NUMERALS = "零〇一二两三四五六七八九十百千万亿壹贰叁肆伍陆柒捌玖拾佰仟"
+_FINANCIAL = "壹贰叁肆伍陆柒捌玖拾佰仟"
+NUMERALS = f"零〇一二两三四五六七八九十百千万亿{_FINANCIAL}"
 _EVERYDAY = str.maketrans("〇两壹贰叁肆伍陆柒捌玖拾佰仟", "零二一二三四五六七八九十百千")
 _DIGITS = "零一二三四五六七八九"
 _AS_DIGITS = str.maketrans(_DIGITS, "0123456789")
@@ -19,18 +20,22 @@ _RUN = pattern(f"([{NUMERALS}]{{1,32}})(?:点([〇{_DIGITS}]{{1,12}})(?![十点]
 _BELOW_100 = pattern("(?:([一二三四五六七八九]?)(十))?([一二三四五六七八九]?)")
 # 两三天 and 三四十 are guesses, and cn2an would read the first as 23.
 _TWO_DIGITS = pattern("[一二三四五六七八九]{2}")
-_MEASURE = pattern(
+_MEASURE_WORDS = (
     "[个位名人次件家条张台辆本倍份项种类只支间套层楼杯瓶盒箱包袋双对颗粒片篇页章节门场届期笔批组座架艘枚部款例起"
-    "所栋户口晚夜轮步站趟封首道题票餐顿集岁号度级分折成]|星级|季度"
+    "所栋户口晚夜轮步站趟封首道题票餐顿集岁号度级分折成句排列档核室厅]|星级|季度|方面"
 )
+_MEASURE = pattern(_MEASURE_WORDS)
+_COUNTED = pattern(f"[^{HAN}]|[日周下是有共和与或到至的]|{_MEASURE_WORDS}")
 _RANGE_TO = pattern(f"[到至~-][{NUMERALS}]{{1,16}}")
 _PRICED_PER = pattern("[年月天晚个件台人位次斤份套张瓶]")
+_WHOLE_REPLY = pattern(r"[。.!]?\s*\Z")
 _CLAUSE_END = pattern(r"[，。,.;!?\n)]|$")
 
 _WEEKDAY = pattern("(?:星期|礼拜|(?<![每一两])周)[一二三四五六]|[每一]周[一二三四五六](?![次天个小节])")
-_ONE_IS_GRAMMAR_AFTER = words("这 那 每 同 某 哪 有 统 唯 之 单 专 万 上 下 前 后 新 的 任 又 另 元 块 钱 进 逐")
+_ONE_IS_GRAMMAR_AFTER = words("这 那 每 同 某 哪 有 之 单 专 万 上 下 前 后 新 的 任 又 另 元 块 钱 进 逐")
 _IDIOMS = spellings(
-    "张三 李四 王五 赵六 双十一 双十二 十一假期 十一黄金周 十一长假 十万火急 十万八千里 十八般 三百六十行 五十步笑"
+    "张三 李四 王五 赵六 双十一 双十二 十一假期 十一黄金周 十一长假 判若两人 十万火急 十万八千里"
+    " 十八般 三百六十行 五十步笑"
     " 二十大 十九大 十八大 十二分 三十而立 四十不惑 十三香 十三陵 三天两头 一年四季 一年一度 一年到头 一天到晚 一块儿"
     " 一分钱一分货 一毛不拔 一角 一圆 一元二次 一元化 三元锂 三元材料 三角 五角大楼 五角星 八角 六角 四角 三轮车 三门峡"
     " 四分五裂 五分熟 七分熟 七分裤 入木三分 三分球 两口子 三只松鼠 四位一体 三位一体 三步曲"
@@ -82,8 +87,10 @@ def last_place(value: int) -> Decimal:
     return Decimal(10 ** (len(written) - len(written.rstrip("0"))) if value >= 100 else 1)
 
 
-def read_weekday(page: Page, at: int) -> Reading | None:
-    """Steps over the numeral of 周五 alone, because a time may follow at once: 周五三点半."""
+def read_end_of_word(page: Page, at: int) -> Reading | None:
+    """Steps over just the numeral that ends 周五 or 统一, because a number may follow at once: 周五三点半."""
+    if page.lower.endswith(("统一", "唯一"), 0, at + 1) and not page.lower.startswith(("百", "千", "万"), at + 1):
+        return (), at + 1
     for start in (at - 1, at - 2):
         if start >= page.read_to and (day := _WEEKDAY().match(page.lower, start)) and day.end() == at + 1:
             return (), at + 1
@@ -159,11 +166,14 @@ def _counts(page: Page, numeral: Numeral) -> bool:
     if text.endswith("第", 0, start):
         opens_clause = not page.behind(start - 1, 1).isalpha()
         return not (text.startswith("步", end) or (opens_clause and _SIGNPOST().match(text, end)))
-    if end - start > 1 or CURRENCY_BEFORE.before(text, start):
+    if CURRENCY_BEFORE.before(text, start) or (start == 0 and _WHOLE_REPLY().match(text, end)):
         return True
+    if text[start] in _FINANCIAL:
+        # Away from money these are names and plain words: 伍佰, 大陆, 收拾.
+        return text.startswith(("元", "圆", "角"), end) or end - start > 2
     if text.startswith("分之", end) or text.endswith("分之", 0, start):
-        return True
-    if text.startswith(("十几", "十多", "十余"), start):
+        return "决赛" not in text[end : end + 5]
+    if end - start > 1 or text.startswith(("十几", "十多", "十余"), start):
         return True
     if joined := _RANGE_TO().match(text, end):
         return len(joined[0]) > 2 or bool(unit_after(page, joined.end()) or _MEASURE().match(text, joined.end()))
@@ -184,5 +194,8 @@ def _is_measured(page: Page, at: int) -> bool:
         return text.startswith(("内", "后", "前", "年", "岁", "时间", "左右"), at + 2)
     if unit:
         return True
-    # Counting uses 两, so 二 and 零 before a measure word make a compound: 二次元, 零部件. 陆, 伍 and 拾 are words too.
+    # The second half of an idiom whose first half counts nothing: 五花八门.
+    if at > 1 and text[at - 2] in NUMERALS and page.read_to < at - 1 and not _COUNTED().match(text, at - 1):
+        return False
+    # Counting uses 两, so 二 and 零 before a measure word make a compound: 二次元, 零部件.
     return digit in "两三四五六七八九十" and bool(_MEASURE().match(text, at + 1))

@@ -16,7 +16,7 @@ _YEAR = r"(?:1[5-9]|2[01])\d\d"
 _ENDS = r"(?!\d|[-/.]\d)"
 _YEAR_FIRST = pattern(rf"({_YEAR})([-/.])(\d\d?)(?:\2(\d\d?)(?!\d|\.\d|[a-su-z])|{_ENDS}(?![a-z]))")
 _YEAR_LAST = pattern(rf"(\d\d?)([-/.])(\d\d?)\2({_YEAR}|(?<=/)\d\d)(?!\w|[/.]\d)")
-_TWO_PARTS = pattern(rf"(\d\d?)/({_YEAR}|\d\d?)(?!\w|[/.]\d)")
+_TWO_PARTS = pattern(rf"(\d\d?)(?:/|(?<=0\d)-(?=\d\d\b))({_YEAR}|\d\d?)(?!\w|[-/.:]\d(?!\d?/))")
 _DATE_FOLLOWS = words("on until since due dated departing returning 日期 于")
 _FISCAL_YEAR = pattern(rf"(?:(?<=\bfy)|(?<=\bfy )|(?<=\bfy')|(?<=\bfy-))({_YEAR}|\d\d)\b")
 
@@ -77,7 +77,7 @@ def read_year_first(page: Page, at: int) -> Reading | None:
 
 
 def read_year_last(page: Page, at: int) -> Reading | None:
-    """3/9/2026 and 25.12.2026; 05/20 and 3/2026 too, but 1/2 only where a date is due."""
+    """3/9/2026 and 25.12.2026; 05/20, 05-20 and 3/2026 too, but 1/2 only where a date is due."""
     if match := _YEAR_LAST().match(page.lower, at):
         first, second, year = int(match[1]), int(match[3]), _full_year(int(match[4]))
     elif match := _TWO_PARTS().match(page.lower, at):

@@ -5,7 +5,7 @@ import unicodedata
 from decimal import Decimal
 
 from stepcheck.text.fact import Figure
-from stepcheck.text.figures import CURRENCY_BEFORE, Numeral, read_figure
+from stepcheck.text.figures import CURRENCY_BEFORE, Numeral, read_figure, unit_after
 from stepcheck.text.markers import label_end
 from stepcheck.text.page import Page, Reading, Words, pattern
 
@@ -23,6 +23,7 @@ _PLAIN = pattern(r"(\d{1,30})(?:\.(\d{1,30})\d*)?(?:e([-+]?\d{1,2})\b)?")
 _GROUPED = pattern(r"([1-9]\d{0,2}(?:,\d{3}){1,6})(?!,?\d)(?:\.(\d{1,30})\d*)?()")
 _LOWER_PART = pattern(r"零?(\d{1,4})(千万|百万|万|千|百)?(?![\d.,:年月日%-]\d|[\d年月日%])")
 _JSON_VALUE = pattern(r'(?:(?<=": )|(?<=":))(?:0|[1-9]\d{0,9})(?:\.(\d{1,20}))?(?=, ?"|\s*\})')
+_SLASHED = pattern(r"(?:(\d\d?)[ -])?([1-7])/([2348]|16)(?![\d/])")
 _SURPLUS = pattern("多(?!少)|余(?!额)")
 _ORDINAL = pattern(r"(?:st|nd|rd|th)\b")
 _OPEN_DAY = pattern(r"24/7\b|24x7\b|7[x*×]24(?!\d)")
@@ -62,6 +63,15 @@ def read_digits(page: Page, at: int) -> Reading | None:
     if (fraction := text[numeral.end : numeral.end + 1]) and fraction in FRACTIONS:
         return read_figure(page, _with_fraction(numeral, fraction))
     return read_figure(page, _magnified(page, numeral))
+
+
+def read_part_of_unit(page: Page, at: int) -> Reading | None:
+    """1/4 cup, 1 1/2 miles. Without a unit, 4/5 may as well be a score, and stays two figures."""
+    match = _SLASHED().match(page.lower, at)
+    if match is None or int(match[2]) >= int(match[3]) or not unit_after(page, match.end()):
+        return None
+    value = int(match[1] or 0) + Decimal(match[2]) / int(match[3])
+    return read_figure(page, Numeral(at, match.end(), value, Decimal("0.01")))
 
 
 def read_fraction(page: Page, at: int) -> Reading:

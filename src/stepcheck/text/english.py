@@ -33,6 +33,8 @@ _COMPOUND = pattern(r"-(?:way|factor|sided|fold|time|on-one|stop|off|size|of-a|t
 _ONE_COUNTS_BEFORE = pattern(r"[ -]stars?\b| out of\b| and a half\b| (?:to|or) (?:two|three)\b")
 _PICKS_ONE = words("the his her its their my our your ranked ranks placed finished came")
 _NOT_A_RANK = pattern(r"[ -](?:party|parties|name|class|aid|hand|step|option|passage|thing|of all|world|grade)\b")
+_A_LENGTH_FOLLOWS = words("for in within after by only just than least most takes took is about")
+_A_LENGTH_PRECEDES = words("later earlier before after ago late early left")
 _A_MOMENT = ("one sec", "one minute please", "one minute, please")
 
 
@@ -104,6 +106,8 @@ def _counts(page: Page, numeral: Numeral) -> bool:
     # Without a unit, "one" is a pronoun or an article more often than a count.
     if text.startswith(_A_MOMENT, numeral.start):
         return False
+    if text.startswith("one day", numeral.start):
+        return bool(_A_LENGTH_FOLLOWS.before(text, numeral.start) or _A_LENGTH_PRECEDES.after(text, numeral.end + 4))
     return bool(unit_after(page, numeral.end) or _ONE_COUNTS_BEFORE().match(text, numeral.end))
 
 

@@ -48,15 +48,15 @@ _HEDGE_AFTER: Words[Bound | str] = synonyms(
 )
 _MINUS = words("负 零下 minus negative")
 _NOT_MINUS = words("胜负 正负 欺负 担负 背负 肩负 or_minus")
-_RANGE_START = pattern(rf"\d[{HAN}]{{1,2}}(?<![是为到至了约达])\Z")
+_RANGE_START = pattern(rf"(?:\d[{HAN}]{{1,2}}(?<![是为到至了约达])|\d[\"'°])\Z")
 _PERIOD = pattern(r"(?:\d{3}0|(?:his|her|their|the|mid|late|early)[ -]'?\d0)s\Z")
+_HOURS = pattern(r"\dh ?\Z")
 _TENTHS = pattern(r" ?(?:(折)(?![叠合算])|成(?![员功本为立都长交绩果熟人分年品]))")
-_SMALL_CHANGE = pattern(
-    rf"([1-9一二两三四五六七八九])(?:[角毛](?:([1-9一二三四五六七八九])分?)?钱?|(?![\w.:%、){HAN}]))"
-)
+_CHINESE_DIGITS = dict(zip("一二三四五六七八九壹贰叁肆伍陆柒捌玖两", "123456789" * 2 + "2", strict=True))
+_DIGIT = f"[1-9{''.join(_CHINESE_DIGITS)}]"
+_SMALL_CHANGE = pattern(rf"({_DIGIT})(?:[角毛](?:({_DIGIT})分?)?钱?|(?![\w.:%、){HAN}]))")
 _TIGHT_BULLET = pattern(rf"(?m)^-[a-z{HAN}]")
 _HALF = pattern("个半(?=小时|钟头|月)| and a half")
-_CHINESE_DIGITS = dict(zip("一二三四五六七八九两", "1234567892", strict=True))
 _CLASSIFIER = pattern("[个人名位次件家条张台辆本倍]?")
 
 
@@ -148,6 +148,8 @@ def _trail(page: Page, numeral: Numeral) -> tuple[Numeral, str | None]:
     if found is None:
         return numeral, None
     unit, end = found
+    if unit == "m" and _HOURS().search(page.behind(numeral.start, 3)):
+        unit = "min"
     if unit == "s" and _PERIOD().search(page.behind(end, 12)):
         return numeral._replace(end=end), None
     return _remainder(text, numeral._replace(end=end), unit), unit

@@ -21,12 +21,13 @@ _PHONE = pattern(
 )
 _NAMING_DIGITS = pattern(
     rf"{_UUID}|\d+(?:\.\d+){{2,}}(?:-?[A-Za-z]+\d+)?|\d+(?:-\d+){{2,}}(?![\w.]\w){_REST}"
-    rf"|(?:0\d|\d{{16}})\d*(?!\.?\d){_REST}|\d+-(?=[A-Z]{{1,8}}-?\d){_REST}[A-Z]{_REST}"
+    rf"|(?:0\d|\d{{16}})\d*(?!\.?\d){_REST}|\d{{31}}{_REST}|\d+-(?=[A-Z]{{1,8}}-?\d){_REST}"
 )
 _LETTERS_AFTER = pattern(r"\d+(?=_?[A-Za-z]|_\d)")
 _DURATION = pattern(r"\d{1,2}h\d{1,2}m(?:in)?\b")
 _MEASURE = pattern(
     r"(?:st|nd|rd|th|ST|ND|RD|TH|[kK]|M|bn|mn|[xX]|[kKMG]?(?:Hz|Wh?|bps)|mAh|V|w|mph|kph|rpm|px|fps|dB|k?cal|[FC]"
+    r"|(?<=\d\d)[GW]"
     r"|(?![a-f]+\b)[a-z]{4,})\b|x\d+(?:x\d+)?[a-z]{0,2}\b|(?<!\d\d)[eE][-+]?\d{1,2}\b"
 )
 
@@ -49,9 +50,9 @@ def read_prefixed_code(page: Page, at: int) -> Reading | None:
 def read_code(page: Page, at: int) -> Reading | None:
     """An id that starts with this digit: a phone number, 1.2.3, 0042, 4WQ150."""
     opened = at > page.read_to and page.lower[at - 1] in "+("
-    if phone := (opened and _PHONE().match(page.lower, at - 1)) or _PHONE().match(page.lower, at):
-        if not unit_after(page, phone.end()):
-            return [Id(*page.span(*phone.span()), "".join(filter(str.isdigit, phone[1])))], phone.end()
+    phone = (opened and _PHONE().match(page.lower, at - 1)) or _PHONE().match(page.lower, at)
+    if phone and not unit_after(page, phone.end()):
+        return [Id(*page.span(*phone.span()), "".join(filter(str.isdigit, phone[1])))], phone.end()
     if named := _NAMING_DIGITS().match(page.cased, at):
         return [Id(*page.span(at, named.end()), named[0].lower())], named.end()
     glued = _LETTERS_AFTER().match(page.cased, at)

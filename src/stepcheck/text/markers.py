@@ -7,7 +7,7 @@ from stepcheck.text.page import pattern, words
 _COUNT = "[一二三四五六七八九十]{1,3}"
 _LINE_MARKER = pattern(
     r"\n[ \t>#*_+•-]{0,24}("
-    r"\d{1,3}(?:\.(?=[*_]{0,2}[ \t]+\S|[^\s\d])|\)|、(?!\d+[、和]))"
+    r"(\d{1,3})(?:\.(?=[^\d\r\n])|(?<=# \d)\.|\)|、(?!\d+[、和]))"
     r"|\d{1,2}\.(?=\d{4}年)"
     rf"|\((?:\d{{1,2}}|{_COUNT})\)|{_COUNT}[、.)]"
     r")"
@@ -17,22 +17,27 @@ _INLINE_MARKER = pattern(r"(\d{1,2})(?:(\))|(、)(?!\d+[、和])|\.(?= [^\s\d]|[
 _BEFORE_INLINE = frozenset(" \t\n(:;,，。!?*")
 
 _BRACKETED = pattern(
-    r"\[\^?\d{1,3}(?: ?[,，、–-] ?\d{1,2}){0,9}\]|【\d{1,3}(?:[,，、:]\d{1,2}){0,9}(?:†[^】\n]{0,60})?】"
+    r"\[\^?\d{1,3}(?: ?[,，、–-] ?\d{1,2}){0,9}\]"
+    r"|【\d{1,3}(?:[,，、:]\d{1,2}){0,9}(?:†[^】\n]{0,60})?】"
 )
 _BEFORE_DATA = words(": = [ , ( is are was were returned 是 为")
 
 _LABEL = words(
     "passage passages source sources reference references ref ref. document documents doc citation footnote excerpt"
-    " snippet step steps option options 来源 资料 文档 文献 段落 引用 参考 证据 材料 片段 步骤 方案 选项"
+    " snippet step steps option options question 来源 资料 文档 文献 段落 引用 参考 证据 材料 片段 步骤 方案 选项 问题"
 )
 _LABELLED = pattern(r"\d{1,2}(?:(?:, ?(?:and )?| and | or | & | to |[-–、和与及])\d{1,2}(?!\d)){0,9}(?![\w%]|[.,]\d)")
-_QUANTITY = pattern("[万亿元块个份条篇页年月日天次人种项件]")
+_QUANTITY = pattern("[万亿元块折个份条篇页年月日天次人种项件]")
 
 
 def list_markers(text: str) -> list[tuple[int, int]]:
     """Where the numbers of a list's items are, in half-width text."""
     padded = "\n" + text
-    found = {(m.start(1) - 1, m.end(1) - 1) for regex in (_LINE_MARKER, _SECTION) for m in regex().finditer(padded)}
+    items = list(_LINE_MARKER().finditer(padded))
+    numbers = {int(item[2]) for item in items if item[2]}
+    # A large number with no neighbour is an answer, as in "42. That is the total."
+    items = [m for m in items if (n := int(m[2] or 0)) < 10 or n - 1 in numbers or n + 1 in numbers]
+    found = {(m.start(1) - 1, m.end(1) - 1) for m in (*items, *_SECTION().finditer(padded))}
     return sorted(found.union(_inline_markers(text)))
 
 
@@ -63,12 +68,12 @@ def _closes_a_remark(text: str, start: int) -> bool:
 
 def citation_marks(text: str) -> Iterator[tuple[int, int]]:
     """Where marks such as [1] and 【2】 are. A JSON list of small numbers looks the same, so its setting decides."""
-    last_end = -1
+    last_end = -3
     for match in _BRACKETED().finditer(text):
         start, end = match.span()
         behind = text[max(start - 24, 0) : start].rstrip()
         is_list = "," in match[0]
-        if match[0][0] == "【" or start == last_end:
+        if match[0][0] == "【" or start - last_end <= 2:
             cited = True
         elif not behind:
             cited = not is_list and end < len(text)

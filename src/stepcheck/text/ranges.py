@@ -9,7 +9,7 @@ from stepcheck.text.page import Page, pattern, words
 
 _JOINS = frozenset({"-", "–", "—", "——", "~", "to", "or", "and", "through", "until", "至", "到", "或", "、"})
 _BETWEEN = words("between")
-_MAGNITUDE = pattern(r"(?<=\d)[ -]?[^\d.,]|[万亿]| (?:hundred|thousand|[mb]illion|trillion)")
+_MAGNITUDE = pattern(r"[百千万亿]|(?<=[\d -])[a-z]")
 
 
 def share_across_ranges(page: Page, facts: list[Fact]) -> None:
@@ -34,27 +34,22 @@ def _is_bare(figure: Figure) -> bool:
     return figure.unit is None and figure.step == 1 and figure.value > 0
 
 
-def _magnitude(page: Page, figure: Figure) -> int:
-    """What the digits of a figure were multiplied by."""
-    for match in _MAGNITUDE().finditer(page.lower, figure.start, figure.end):
-        found = MAGNITUDES.after(page.lower, match.start())
-        # The m of 5m multiplied nothing.
-        if found and found[1] <= figure.end and figure.step * 1000 >= found[0] and figure.unit != "m":
-            return found[0]
-        if found and figure.unit == "m" and not match[0].isascii() and found[1] < figure.end:
-            return found[0]
-    return 1
+def _shared_magnitude(page: Page, first: Figure, last: Figure) -> int:
+    """The largest magnitude named in `last` that leaves `first` below it: 万 for 3-5万, but none for 5000-1万."""
+    if first.unit and not _leads_with_unit(first):
+        return 1
+    places = (match.start() for match in _MAGNITUDE().finditer(page.lower, last.start, last.end))
+    scales = (found[0] for at in places if (found := MAGNITUDES.after(page.lower, at)))
+    return max((scale for scale in scales if 0 < first.value * scale < last.value), default=1)
 
 
 def _figures(page: Page, first: Figure, last: Figure) -> tuple[Figure, Figure]:
     if first.ordinal or last.ordinal or (first.unit and last.unit and first.unit != last.unit):
         return first, last
-    scale = _magnitude(page, last)
     # "rose in 2023 to 5,000 tons" is no range.
     if _is_bare(first) and 1900 <= first.value <= 2100 and first.value % 100:
         return first, last
-    is_open = page.lower[first.end - 1].isdigit() or (first.spelled and first.unit is None)
-    if scale > 1 and is_open and _magnitude(page, first) == 1 and 0 < first.value * scale < last.value:
+    if (scale := _shared_magnitude(page, first, last)) > 1:
         value, step = (float(Decimal(str(number)) * scale) for number in (first.value, first.step))
         first = replace(first, value=value, step=step)
     if first.unit is None and first.value < last.value:

@@ -26,10 +26,16 @@ _AT_DIGIT: Readers = (
     dates.read_chinese_date,
     times.read_chinese_time,
     ids.read_code,
+    digits.read_part_of_unit,
     digits.read_digits,
 )
 _AT_DIGIT_IN_WORD: Readers = (dates.read_fiscal_year, ids.read_prefixed_code, *_AT_DIGIT)
-_AT_NUMERAL: Readers = (chinese.read_weekday, dates.read_chinese_date, times.read_chinese_time, chinese.read_chinese)
+_AT_NUMERAL: Readers = (
+    chinese.read_end_of_word,
+    dates.read_chinese_date,
+    times.read_chinese_time,
+    chinese.read_chinese,
+)
 _AT_WORD: dict[str, Readers] = {
     **dict.fromkeys(english.OPENERS, (times.read_clock, dates.read_day_first, english.read_english)),
     **dict.fromkeys(dates.MONTHS, (dates.read_month_first,)),
@@ -49,7 +55,7 @@ def _any_of(words: Iterable[str]) -> str:
     return "|".join(f"{first}(?:{'|'.join(word[1:] for word in group)})" for first, group in groups)
 
 
-_PLACE = pattern(rf"\d+|\b(?:{_any_of(_AT_WORD)})(?![a-z_])|[{chinese.NUMERALS}]+|[半{digits.FRACTIONS}]")
+_PLACE = pattern(rf"\d+|\b(?:{_any_of(_AT_WORD)})(?![a-z_])|[{chinese.NUMERALS}]{{1,32}}|[半{digits.FRACTIONS}]")
 
 
 def scan(text: str) -> list[Fact]:

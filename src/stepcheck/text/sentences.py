@@ -64,7 +64,8 @@ def _sentence_ends(text: str) -> Iterator[int]:
     page = Page(text)
     page.hide([*((address.start, address.end) for address in addresses(page)), *list_markers(page.lower)])
     for stop in _STOP().finditer(page.cased):
-        if stop[1] is None or _ends_sentence(page, stop):
+        # The page shows a written "\n" as a line break, but C:\new is one line.
+        if _ends_sentence(page, stop) if stop[1] else text[stop.start()].isspace():
             yield stop.end()
 
 

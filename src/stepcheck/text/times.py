@@ -40,7 +40,7 @@ _CHINESE = pattern(
 _MINUTE_WORDS = {"半": 30, "一刻": 15, "三刻": 45}
 _DECIMALS = pattern(r"[\d零一二三四五六七八九点]")
 _POINTS_BEFORE = words("第 这 以下 如下 以上 上述 下列 涨 跌 涨了 跌了 加 扣")
-_POINTS_AFTER = words("建议 要求 原因 理由 意见 内容 注意 需要 看法 好处 优势 区别 不同 说明 积分 伤害 :")
+_POINTS_AFTER = words("建议 要求 原因 理由 意见 内容 注意 需要 看法 好处 优势 区别 不同 说明 积分 伤害 赞 击 评 :")
 _HOUR_BEFORE = words("今天 明天 后天 昨天 每天 当天 日 号 点到 点至 周一 周二 周三 周四 周五 周六")
 _HOUR_AFTER = words("左右 前 之前 以前 后 之后 以后 到 至 开始 出发 见 开会 起飞 准时 开门 关门 多")
 
