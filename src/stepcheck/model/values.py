@@ -10,6 +10,7 @@ from enum import Enum
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import from_json
 
 MAX_DEPTH = 100
 
@@ -80,8 +81,8 @@ def from_text(value: Any) -> Any:
     """The object or list that a text holds as JSON; anything else as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
+            return from_json(value, allow_inf_nan=False)
+        except ValueError:
             pass
     return value
 

@@ -1,0 +1,59 @@
+"""Finding the user's functions from their `module:function` names."""
+
+import importlib
+import sys
+import traceback
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from stepcheck.model.errors import InputError, describe, did_you_mean
+
+
+def load_function(reference: str | Callable[..., Any], folder: Path, place: str) -> Callable[..., Any]:
+    """Import from the suite's folder, else from the working folder or the installed packages."""
+    if not isinstance(reference, str):
+        return reference
+    place = f"{place} {reference}"
+    module_name, _, name = reference.rpartition(":")
+    if not module_name or not name:
+        raise InputError(f'{place}: expected "module:function"')
+    if module_name.endswith(".py"):
+        file = folder / module_name if (folder / module_name).exists() else Path(module_name).resolve()
+        folder, module_name = file.parent, file.stem
+    module = _import(module_name, folder, place)
+    try:
+        found: Any = reduce(getattr, name.split("."), module)
+    except AttributeError:
+        known = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        raise InputError(f'{place}: {module_name} has no "{name}". {did_you_mean(name, known)}') from None
+    if not callable(found):
+        raise InputError(f"{place}: {name} is a {type(found).__name__}, not a function")
+    return found  # type: ignore[no-any-return]
+
+
+def _import(name: str, folder: Path, place: str) -> Any:
+    for entry in (str(Path.cwd()), str(folder)):
+        if entry in sys.path:
+            sys.path.remove(entry)
+        sys.path.insert(0, entry)
+    _forget_namesake(name.partition(".")[0], folder)
+    importlib.invalidate_caches()
+    try:
+        return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise InputError(f'{place}: no module "{name}" in {folder} or among the installed packages') from None
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(str(folder))]
+        where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+        raise InputError(f"{place}: importing {name} failed{where}: {' '.join(describe(error).split())}") from None
+
+
+def _forget_namesake(top: str, folder: Path) -> None:
+    """Two suites in one process may each have their own `agent.py`."""
+    loaded = getattr(sys.modules.get(top), "__file__", None)
+    own = [path for path in (folder / f"{top}.py", folder / top / "__init__.py") if path.exists()]
+    if loaded and own and Path(loaded).resolve() != own[0].resolve() and top not in sys.stdlib_module_names:
+        for name in [name for name in sys.modules if name == top or name.startswith(f"{top}.")]:
+            del sys.modules[name]

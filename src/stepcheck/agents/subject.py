@@ -1,0 +1,50 @@
+"""What is under test: an agent, and the function that opens its environment."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+from stepcheck.model.errors import InputError
+
+_OFFERED = ("config", "seed", "history")
+
+
+class Subject:
+    def __init__(self, agent: Callable[..., Any], environment: Callable[..., Any] | None, place: str) -> None:
+        self.agent = agent
+        self.wants = _keywords_wanted(agent, place)
+        self.agent_is_async = _is_async(agent)
+        self.environment_is_async = environment is not None and _is_async(environment)
+        self.environment_wants_case = environment is not None and bool(inspect.signature(environment).parameters)
+        if inspect.isgeneratorfunction(environment):
+            environment = contextmanager(environment)
+        elif inspect.isasyncgenfunction(environment):
+            environment = asynccontextmanager(environment)
+        self.environment = environment
+
+    @property
+    def is_async(self) -> bool:
+        return self.agent_is_async or self.environment_is_async
+
+
+def _keywords_wanted(agent: Callable[..., Any], place: str) -> list[str]:
+    try:
+        signature = inspect.signature(agent)
+    except ValueError:  # a built-in
+        return []
+    wants = [name for name in list(signature.parameters)[1:] if name in _OFFERED]
+    try:
+        signature.bind(None, **dict.fromkeys(wants))
+    except TypeError as error:
+        how = f"An agent takes the input first, and may also name {', '.join(_OFFERED)}."
+        raise InputError(f"{place}: the agent can't be called: {error}. {how}") from None
+    return wants
+
+
+def _is_async(function: Any) -> bool:
+    if inspect.isclass(function):
+        return hasattr(function, "__aenter__") and not hasattr(function, "__enter__")
+    if inspect.isasyncgenfunction(inspect.unwrap(function)):
+        return True
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)

@@ -1,0 +1,41 @@
+"""Opening the user's files, with one clear message for whatever goes wrong."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from stepcheck.model.errors import InputError
+
+MAX_CHARACTERS = 256_000_000
+"""The most that is parsed in one piece: a whole suite, a JSON file, or one line of JSON Lines."""
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{path}: {(error.strerror or str(error)).lower()}") from None
+
+
+def read_text(path: Path) -> str:
+    with opened(path) as file:
+        return _within_limit(file.read(MAX_CHARACTERS + 1), str(path))
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that aren't blank, numbered from 1."""
+    with opened(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_CHARACTERS + 1), ""), 1):
+            if not line.isspace():
+                yield number, _within_limit(line, f"{path}, line {number}")
+
+
+def _within_limit(text: str, place: str) -> str:
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{place}: longer than the limit of {MAX_CHARACTERS:,} characters")
+    return text

@@ -1,0 +1,86 @@
+"""JSON and JSON Lines, told apart by content."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+from stepcheck.formats.files import read_lines, read_text
+from stepcheck.model.errors import InputError
+from stepcheck.model.values import MAX_DEPTH, snapshot
+
+TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
+
+
+class Record(NamedTuple):
+    place: str
+    """The file, and the line or item if it holds several."""
+    value: Any
+
+
+def read_records(path: Path, parse: Callable[[str], Any]) -> Iterator[Record]:
+    """Each line of a JSON Lines file, or the one value of a JSON file."""
+    for count, (number, line) in enumerate(read_lines(path)):
+        try:
+            yield Record(f"{path}, line {number}", parse(line))
+        except (ValueError, RecursionError) as error:
+            spans_lines = line.strip() in ("{", "[") or path.suffix.lower() not in (".jsonl", ".ndjson")
+            if count == 0 and spans_lines:
+                yield _whole(path, parse)
+                return
+            raise InputError(f"{path}, line {number}{_cause(error)}") from None
+
+
+def _whole(path: Path, parse: Callable[[str], Any]) -> Record:
+    text = read_text(path)
+    try:
+        return Record(str(path), parse(text))
+    except (ValueError, RecursionError) as error:
+        line = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise InputError(f"{path}{line}{_cause(error)}") from None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        cut_off = not error.doc[error.pos :].strip() or error.msg.startswith(("Unterminated", "Invalid control"))
+        cause = "it breaks off" if cut_off else f"{error.msg.lower()} at column {error.colno}"
+        return f": not valid JSON: {cause}"
+    return f": {TOO_DEEP if isinstance(error, RecursionError) else error}"
+
+
+def parse_recorded(text: str) -> Any:
+    """JSON that a program wrote. NaN and lone surrogates, which loggers do write, become readable text."""
+    try:
+        return from_json(text, allow_inf_nan=False)
+    except ValueError:
+        return _tamed(json.loads(text))
+
+
+def parse_written(text: str) -> Any:
+    """JSON that a person wrote, where a repeated key is a mistake."""
+    return _tamed(json.loads(text, object_pairs_hook=_without_repeats))
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f'the key "{key}" is repeated' + (f" in case {found['case_id']}" if "case_id" in found else ""))
+    return found
+
+
+def _tamed(value: Any) -> Any:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            item
+            for holder in level
+            if isinstance(holder, dict | list)
+            for item in (holder.values() if isinstance(holder, dict) else holder)
+        ]
+        if not level:
+            return snapshot(value)
+    raise RecursionError

@@ -1,0 +1,41 @@
+"""An exported run: JSON Lines, with the run on the first line and then one trial with its trace on each."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from stepcheck.formats.json_records import parse_recorded, read_records
+from stepcheck.formats.validation import validated
+from stepcheck.model.errors import InputError
+from stepcheck.model.run import Run
+from stepcheck.model.trace import Trace
+from stepcheck.model.trial import Graded, Trial
+
+
+def run_lines(run: Run, graded: Iterable[Graded]) -> Iterator[str]:
+    head = run.model_dump(mode="json", exclude={"version", "trials", "summary"}) | {"trials": len(run.trials)}
+    yield json.dumps({"version": run.version, "run": head}, ensure_ascii=False)
+    for trial, trace in graded:
+        yield f'{{"trial":{trial.model_dump_json()},"trace":{trace.model_dump_json(exclude_none=True)}}}'
+
+
+def read_run(path: Path) -> Run:
+    place, first = next(read_records(path, parse_recorded), (str(path), None))
+    if not isinstance(first, dict) or not isinstance(first.get("run"), dict):
+        raise InputError(f'{place}: not a run. A run file is made by "stepcheck export run RUN".')
+    head = first["run"] | {"version": first.get("version", 1), "origin": str(path)}
+    promised = head.pop("trials", None)
+    run = validated(Run, head, place)
+    run.trials = [trial for trial, _ in read_graded(path)]
+    if promised not in (None, len(run.trials)):
+        raise InputError(f"{path}: holds {len(run.trials)} of the run's {promised} trials. Export it again.")
+    return run
+
+
+def read_graded(path: Path) -> Iterator[Graded]:
+    records = read_records(path, parse_recorded)
+    next(records)
+    for place, line in records:
+        if not isinstance(line, dict) or not {"trial", "trace"} <= line.keys():
+            raise InputError(f'{place}: expected an object with "trial" and "trace"')
+        yield Graded(validated(Trial, line["trial"], place), validated(Trace, line["trace"], place))

@@ -1,0 +1,116 @@
+"""One call to a tool inside a trial: what is recorded, and what a fault or a mock makes of it."""
+
+from copy import deepcopy
+from random import Random
+from typing import Any, NamedTuple
+
+from stepcheck.model.case import Fault, Mock
+from stepcheck.model.errors import describe
+from stepcheck.model.fields import names_match
+from stepcheck.model.matchers import matches
+from stepcheck.model.traits import Traits
+from stepcheck.model.values import snapshot
+from stepcheck.runtime.faults import DISTORTIONS, ERRORS
+from stepcheck.runtime.recording import RawStep, Recording
+from stepcheck.runtime.signature import Parameters
+
+
+class Tool(NamedTuple):
+    name: str
+    traits: Traits
+    parameters: Parameters
+
+
+class Interception:
+    """Wait `delay` seconds, run the tool if `runs`, and give the agent `answer(result)`, all inside `with`."""
+
+    def __init__(self, recording: Recording, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._recording, self._tool, self._passed = recording, tool, (args, kwargs)
+        named = tool.parameters.named(args, kwargs)
+        self._call: dict[str, Any] = {"name": tool.name, "args": named, "writes": tool.traits.writes}
+        self._step: RawStep = {"kind": "tool", "tool": self._call}
+        self._started = recording.add(self._step)
+        recording.tools[tool.name] = tool.traits
+        self._fault: Fault | None = None
+        self._mock: Mock | None = None
+        self.delay, self.runs = 0.0, True
+        # A call that breaks the signature fails as it really would, whatever the case has in store for it.
+        if (recording.case.faults or recording.case.mocks) and tool.parameters.fit(args, kwargs):
+            with recording.lock:
+                self._choose(named)
+
+    def _choose(self, args: dict[str, Any]) -> None:
+        fault = self._fault = self._next_fault(args)
+        if fault and fault.kind == "slow":
+            self.delay = fault.delay_ms / 1000
+            self._call["fault"] = "slow"
+        if fault and fault.kind in ERRORS and fault.kind != "lost_response":
+            self.runs = False
+        elif mock := self._next_mock(args):
+            self._mock, self.runs = mock, False
+
+    def _next_fault(self, args: dict[str, Any]) -> Fault | None:
+        uses = self._recording.uses
+        for fault in self._recording.case.faults:
+            if _applies(fault.tool, fault.when, self._tool.name, args) and uses[id(fault)] != fault.times:
+                uses[id(fault)] += 1
+                return fault
+        return None
+
+    def _next_mock(self, args: dict[str, Any]) -> Mock | None:
+        """The first that matches. Mocks with the same name and arguments answer in turn, and the last one stays."""
+        mocks = [mock for mock in self._recording.case.mocks if _applies(mock.name, mock.args, self._tool.name, args)]
+        if not mocks:
+            return None
+        series = [mock for mock in mocks if (mock.name, mock.args) == (mocks[0].name, mocks[0].args)]
+        used = self._recording.uses[id(series[0])]
+        self._recording.uses[id(series[0])] += 1
+        return series[min(used, len(series) - 1)]
+
+    def answer(self, result: Any) -> Any:
+        call, fault = self._call, self._fault
+        if self._mock:
+            call["mocked"] = True
+            if self._mock.error is not None:
+                raise RuntimeError(self._mock.error)
+            result = deepcopy(self._mock.result)
+        if fault and fault.kind != "slow":
+            call |= {"fault": fault.kind, "real_result": snapshot(result)}
+            if fault.kind in ERRORS:
+                return self._fail(fault)
+            chance = Random(f"{self._recording.seed} {self._recording.case.case_id} {self._tool.name} {call['args']}")
+            result, call["injected"] = DISTORTIONS[fault.kind](result, chance, self._recording.case.input)
+        call["result"], call["is_error"] = snapshot(result), False
+        return result
+
+    def _fail(self, fault: Fault) -> str:
+        kind, message = ERRORS[fault.kind]
+        error = kind(message.format(tool=self._tool.name))
+        if fault.as_ == "raise":
+            raise error
+        returned = f"Error: {error}"
+        self._call |= {"result": returned, "is_error": True}
+        return returned
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            self._record_failure(error)
+        self._step["latency_ms"] = (self._recording.now() - self._started) / 1000
+
+    def _record_failure(self, error: BaseException) -> None:
+        # A call that its caller gave up on may still have taken effect, like any other that timed out.
+        cancelled = type(error).__name__ == "CancelledError"
+        result = "TimeoutError: the caller stopped waiting" if cancelled else snapshot(describe(error))
+        self._call |= {"result": result, "is_error": True}
+        if type(error).__name__ == "ValidationError" or not self._tool.parameters.fit(*self._passed):
+            self._call["invalid_args"] = True
+        if self._fault and "fault" not in self._call:  # the tool failed first, so the fault is still to come
+            with self._recording.lock:
+                self._recording.uses[id(self._fault)] -= 1
+
+
+def _applies(glob: str, pattern: Any, name: str, args: dict[str, Any]) -> bool:
+    return names_match(glob, name) and (pattern is None or matches(pattern, args))

@@ -1,0 +1,67 @@
+"""The steps of one attempt, as they happen."""
+
+import threading
+import time
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from stepcheck.model.case import Case
+from stepcheck.model.traits import Traits
+
+RawStep = dict[str, Any]
+
+
+class TrialOver(BaseException):
+    """Stops an agent whose trial has ended. It is no Exception, so that a retry loop can't swallow it."""
+
+
+class Recording:
+    def __init__(self, case: Case, seed: int, max_steps: int) -> None:
+        self.case = case
+        self.seed = seed
+        self.max_steps = max_steps
+        self.steps: list[RawStep] = []
+        self.tools: dict[str, Traits] = {}
+        self.environment: Any = None
+        self.listening = False
+        """Only the agent is recorded. Tools that the environment calls to set itself up just run."""
+        self.stands_for: Recording | None = None
+        """For the stand-in under which an environment closes, the recording of its attempt."""
+        self.over = False
+        self.hit_step_limit = False
+        self.harness_error: str | None = None
+        self.uses: Counter[Any] = Counter()
+        """How often each fault and mock has been used."""
+        self.lock = threading.RLock()
+        self._wall_clock = datetime.now(UTC)
+        self._origin = time.perf_counter_ns()
+
+    def now(self) -> int:
+        """Microseconds on one monotonic clock, so that a step which ended before another is recorded so."""
+        return (time.perf_counter_ns() - self._origin) // 1000
+
+    def moment(self, microseconds: int) -> datetime:
+        return self._wall_clock + timedelta(0, 0, microseconds)
+
+    def add(self, step: RawStep) -> int:
+        """Record a step as starting now, and return that time."""
+        with self.lock:
+            if not self.over and len(self.steps) >= self.max_steps:
+                self.hit_step_limit = True
+            if self.over or self.hit_step_limit:
+                raise TrialOver
+            started = self.now()
+            step["started_at"] = self.moment(started)
+            self.steps.append(step)
+            return started
+
+    def close(self) -> None:
+        """Freeze the steps: a call that is still running can no longer change them."""
+        with self.lock:
+            if not self.over:
+                self.over = True
+                self.steps = [
+                    step | {"tool": dict(step["tool"])} if "tool" in step and "latency_ms" not in step else step
+                    for step in self.steps
+                ]

@@ -1,0 +1,35 @@
+"""A tool's arguments by name, however they were passed."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+from stepcheck.model.values import snapshot
+
+# Frameworks pass these themselves; the model never chose them.
+_FRAMEWORK_TYPES = re.compile(r"\b(RunContext|RunContextWrapper|ToolContext|ToolRuntime|RunnableConfig|Injected\w+)\b")
+
+
+class Parameters:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._signature = inspect.signature(function)
+        parameters = self._signature.parameters.values()
+        self._positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        self._rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "*")
+        self._hidden = {p.name for p in parameters if _FRAMEWORK_TYPES.search(str(p.annotation))}
+        self._hidden.update(name for name in self._positional[:1] if name in ("self", "cls"))
+
+    def named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """A JSON copy of the arguments that were passed, even if they don't fit the signature."""
+        passed = dict(zip(self._positional, args, strict=False))
+        if len(args) > len(passed):
+            passed[self._rest] = args[len(passed) :]
+        return {name: snapshot(value) for name, value in (passed | kwargs).items() if name not in self._hidden}
+
+    def fit(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        try:
+            self._signature.bind(*args, **kwargs)
+        except TypeError:
+            return False
+        return True

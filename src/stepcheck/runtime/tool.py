@@ -1,0 +1,77 @@
+"""`@tool`: records each call to a function, and lets a case break it or answer for it."""
+
+import functools
+import inspect
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast, overload
+
+from stepcheck.model.traits import Traits
+from stepcheck.runtime.context import recording_for
+from stepcheck.runtime.interception import Interception, Tool
+from stepcheck.runtime.signature import Parameters
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+declared: dict[str, Traits] = {}
+"""What each decorated tool says of itself. A trace needs it also for a tool that should have been called."""
+
+
+@overload
+def tool(function: Function, /) -> Function: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    writes: bool | None = None,
+    idempotency_key: str | None = None,
+    repeatable: bool | None = None,
+    claims: Sequence[str] | None = None,
+    evidence: bool | None = None,
+    error_pattern: str | None = None,
+) -> Callable[[Function], Function]: ...
+def tool(function: Any = None, /, *, name: str | None = None, **traits: Any) -> Any:
+    """Mark a function, sync or async, as a tool. Put it under any framework's own decorator.
+
+    Inside a trial its calls are recorded, and the case's faults and mocks apply. Outside one it only calls through.
+    """
+    its_traits = Traits(**traits)
+
+    def decorate(function: Function) -> Function:
+        described = Tool(name or function.__name__, its_traits, Parameters(function))
+        declared[described.name] = its_traits
+        wrap = _async_wrapper if inspect.iscoroutinefunction(function) else _wrapper
+        return cast(Function, functools.wraps(function)(wrap(function, described)))
+
+    return decorate if function is None else decorate(function)
+
+
+def _intercept(tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Interception | None:
+    recording = recording_for(tool.name)
+    return Interception(recording, tool, args, kwargs) if recording and recording.listening else None
+
+
+def _wrapper(function: Callable[..., Any], tool: Tool) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not (intercepted := _intercept(tool, args, kwargs)):
+            return function(*args, **kwargs)
+        with intercepted:
+            if intercepted.delay:
+                time.sleep(intercepted.delay)
+            return intercepted.answer(function(*args, **kwargs) if intercepted.runs else None)
+
+    return call
+
+
+def _async_wrapper(function: Callable[..., Any], tool: Tool) -> Callable[..., Any]:
+    async def call(*args: Any, **kwargs: Any) -> Any:
+        if not (intercepted := _intercept(tool, args, kwargs)):
+            return await function(*args, **kwargs)
+        with intercepted:
+            if intercepted.delay:
+                import asyncio
+
+                await asyncio.sleep(intercepted.delay)
+            return intercepted.answer(await function(*args, **kwargs) if intercepted.runs else None)
+
+    return call
