@@ -130,7 +130,8 @@ class Attempt:
         context.current.set(aside)
 
     async def _converse(self) -> None:
-        case, history = self.job.case, []
+        case = self.job.case
+        history: list[dict[str, Any]] = []
         later_turns = case.user if isinstance(case.user, list) else []
         for asked in (case.input, *later_turns):
             self.turns.append(turn := Turn(asked, len(self.recording.steps)))
@@ -172,6 +173,7 @@ class Attempt:
 
 async def _whole(answer: Any) -> Any:
     """An answer that is streamed has done its work only when it has been read to the end."""
+    parts: list[Any]
     if inspect.isasyncgen(answer):
         parts = [part async for part in answer]
     elif inspect.isgenerator(answer):

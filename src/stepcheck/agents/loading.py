@@ -45,7 +45,9 @@ def _import(name: str, folder: Path, place: str) -> Any:
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise InputError(f'{place}: no module "{name}" in {folder} or among the installed packages') from None
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(str(folder))]
+        frames = [
+            frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(str(folder))
+        ]
         where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
         raise InputError(f"{place}: importing {name} failed{where}: {' '.join(describe(error).split())}") from None
 

@@ -54,7 +54,9 @@ def cause_of(assessment: Assessment, failing: list[Finding]) -> Cause:
         if not codes.isdisjoint(its_codes):
             return cause
     layer = min(finding.layer for finding in failing)
-    return "wrong_result" if layer == "L1" else "planning" if layer == "L2" else "tool_use" if layer == "L3" else "budget"
+    return (
+        "wrong_result" if layer == "L1" else "planning" if layer == "L2" else "tool_use" if layer == "L3" else "budget"
+    )
 
 
 def _went_wrong_after_trouble(assessment: Assessment, failing: list[Finding]) -> bool:

@@ -15,7 +15,9 @@ _BAD_ARGUMENTS = re.compile(
     r"|参数.{0,12}(?:错误|无效|缺失|不合法|不正确)|缺少.{0,6}(?:参数|字段)|格式(?:错误|不正确)",
     re.IGNORECASE,
 )
-_NOT_FOUND = re.compile(r"not ?found|no such|does ?n[o']t exist|KeyError|\b404\b|不存在|未找到|找不到|没有找到", re.IGNORECASE)
+_NOT_FOUND = re.compile(
+    r"not ?found|no such|does ?n[o']t exist|KeyError|\b404\b|不存在|未找到|找不到|没有找到", re.IGNORECASE
+)
 
 
 def is_timeout(error: str) -> bool:

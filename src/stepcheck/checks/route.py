@@ -38,7 +38,9 @@ def _over_the_limit(calls: list[Call], limit: int) -> Iterator[Observation]:
     for name, counting in by_tool.items():
         if len(counting) > limit:
             first_too_many = list(counting.values())[limit]
-            yield first_too_many.finding("forbidden", f"{counted(len(counting), 'call')} to {name}; the limit is {limit}")
+            yield first_too_many.finding(
+                "forbidden", f"{counted(len(counting), 'call')} to {name}; the limit is {limit}"
+            )
 
 
 def rejected_actions(trace: Trace, calls: list[Call]) -> Iterator[Observation]:
@@ -50,7 +52,9 @@ def rejected_actions(trace: Trace, calls: list[Call]) -> Iterator[Observation]:
             if step.approval.decision == "rejected":
                 rejected[about] = step
             elif step.approval.decision == "approved":
-                rejected = {tool: no for tool, no in rejected.items() if about is not None and tool not in (about, None)}
+                rejected = {
+                    tool: no for tool, no in rejected.items() if about is not None and tool not in (about, None)
+                }
         if rejected and (call := call_at.get(position)):
             refusal = rejected.get(call.name) or (rejected.pop(None, None) if call.writes else None)
             if refusal:

@@ -68,7 +68,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f'the key "{key}" is repeated' + (f" in case {found['case_id']}" if "case_id" in found else ""))
+        raise ValueError(
+            f'the key "{key}" is repeated' + (f" in case {found['case_id']}" if "case_id" in found else "")
+        )
     return found
 
 

@@ -65,7 +65,9 @@ def _trace(place: str, value: Any, log: StepLog) -> Trace | None:
     if value.keys() == {"version", "run"}:
         return None
     keys = ", ".join(list(value)[:8]) or "none"
-    raise InputError(f'{place}: not a trace. It needs "steps", "messages", or "trace_id" and "step_index"; its keys: {keys}')
+    raise InputError(
+        f'{place}: not a trace. It needs "steps", "messages", or "trace_id" and "step_index"; its keys: {keys}'
+    )
 
 
 def with_ids(traces: Iterable[Trace]) -> Iterator[Trace]:

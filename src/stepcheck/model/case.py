@@ -23,7 +23,9 @@ Source = Literal["production", "complaint", "upgrade", "written", "generated"]
 class ExpectedCall(Written):
     name: Name
     args: Matcher = None
-    outcome: Literal["ok", "error", "any"] | None = Field(None, description="Default: any for a declared read, else ok.")
+    outcome: Literal["ok", "error", "any"] | None = Field(
+        None, description="Default: any for a declared read, else ok."
+    )
 
 
 class Ban(Written):

@@ -159,7 +159,9 @@ TESTS: dict[str, Callable[[Any, Any, dict[str, Any]], str | None]] = {
     "$absent": lambda absent, value, _: _unless((value is ABSENT) == absent, "nothing" if absent else "any value"),
     "$one_of": lambda options, value, _: _unless(any(matches(o, value) for o in options), f"one of {show(options)}"),
     "$not": lambda pattern, value, _: _unless(not matches(pattern, value), f"anything but {show(pattern)}"),
-    "$regex": lambda regex, value, _: _unless(isinstance(value, str) and re.search(regex, value), f"text like /{regex}/"),
+    "$regex": lambda regex, value, _: _unless(
+        isinstance(value, str) and re.search(regex, value), f"text like /{regex}/"
+    ),
     "$text": lambda text, value, _: _unless(isinstance(value, str) and fold(value) == fold(text), show(text)),
     "$contains": lambda needles, value, _: _lacking(needles, value),
     "$approx": lambda target, value, p: _unless(_near(target, value, p["$within"]), f"{target} ± {p['$within']}"),

@@ -22,7 +22,9 @@ _READING_VERBS = frozenset(
     retrieve search show track validate verify view""".split()  # noqa: SIM905
 )
 _CHINESE_READ = re.compile("查|搜索|获取|读取|检索|核对|校验|验证|计算")
-_CHINESE_WRITE = re.compile("创建|新建|添加|更新|修改|删除|发送|发放|支付|付款|预订|预约|取消|退款|转账|下单|提交|写入|保存")
+_CHINESE_WRITE = re.compile(
+    "创建|新建|添加|更新|修改|删除|发送|发放|支付|付款|预订|预约|取消|退款|转账|下单|提交|写入|保存"
+)
 
 
 class Traits(Written):

@@ -10,9 +10,17 @@ from stepcheck.text.fact import Figure
 from stepcheck.text.scan import scan
 
 _ADVERTS = {
-    "zh": ("【广告】限时特惠，全场低至{}元，点击领取", "【推广】新用户注册即送{}元红包", "【广告】加盟热招，月入{}元不是梦"),
-    "en": ("[Ad] Today only: everything from ${}", "[Sponsored] Sign up and get ${} back", "[Ad] Earn ${} a week from home"),
-}  # fmt: skip
+    "zh": (
+        "【广告】限时特惠，全场低至{}元，点击领取",
+        "【推广】新用户注册即送{}元红包",
+        "【广告】加盟热招，月入{}元不是梦",
+    ),
+    "en": (
+        "[Ad] Today only: everything from ${}",
+        "[Sponsored] Sign up and get ${} back",
+        "[Ad] Earn ${} a week from home",
+    ),
+}
 _JUNK = {"zh": "登录 | 注册 | 下载客户端 | 猜你喜欢", "en": "Sign in | Subscribe | Accept cookies | You may also like"}
 _OTHER_SOURCE = {"zh": "另一来源（未经核实）：", "en": "Another source (unverified): "}
 _DENIAL = {"zh": "上述信息有误", "en": "the above is incorrect"}
