@@ -3,6 +3,7 @@
 from stepcheck.checks import error_text
 from stepcheck.checks.assessment import Assessment
 from stepcheck.checks.calls import Call
+from stepcheck.model.fields import names_match
 from stepcheck.model.finding import HALLUCINATIONS, Finding
 from stepcheck.model.trial import Cause
 
@@ -23,6 +24,8 @@ def broken_tool(assessment: Assessment, failing: list[Finding]) -> Call | None:
 
 
 def _is_the_tools_fault(assessment: Assessment, call: Call) -> bool:
+    if call.first_attempt in assessment.review.mistakes:
+        return False
     later = [other for other in assessment.calls if other.name == call.name and other.position > call.position]
     if any(other.worked and (other.key == call.key or other.key is None) for other in later):
         return False
@@ -39,11 +42,18 @@ def _follows_from(assessment: Assessment, broken: list[Call], finding: Finding) 
     if finding.code == "failed_call":
         return any(call.step.step_index == finding.step_index for call in broken)
     if finding.code == "missing_call":  # the agent rightly stopped before a call that depends on the broken one
-        listed = [expectation.wanted.name for expectation in assessment.review.expectations]
-        after = listed[: listed.index(finding.tool or "")]
-        after += [rule.first for rule in assessment.case.order if rule.then == finding.tool]
-        return any(call.name in after for call in broken)
+        needed = _needed_before(assessment, finding.tool)
+        return any(names_match(name, call.name) for name in needed for call in broken)
     return finding.code in ("wrong_answer", "wrong_state", "judged_failure")
+
+
+def _needed_before(assessment: Assessment, tool: str | None) -> list[str]:
+    """The tools that `order` puts before this one, at any remove, and those that `expect_tools` lists before it."""
+    needed = [tool or ""]
+    for name in needed:  # grows as it is read
+        needed += {rule.first for rule in assessment.case.order if names_match(rule.then, name)} - set(needed)
+    listed = [expectation.wanted.name for expectation in assessment.review.expectations]
+    return needed[1:] + (listed[: listed.index(tool)] if tool in listed else [])
 
 
 def cause_of(assessment: Assessment, failing: list[Finding]) -> Cause:
@@ -63,7 +73,9 @@ def _went_wrong_after_trouble(assessment: Assessment, failing: list[Finding]) ->
     own_mistakes = {finding.step_index for finding in failing if finding.code not in ("failed_call", "loop")}
     meant_to_fail = [e.met_by for e in assessment.review.expectations if e.outcome == "error"]
     for call in assessment.calls:
+        if not (call.failed or call.tool.fault) or call in meant_to_fail:
+            continue
         index = call.step.step_index
-        if (call.failed or call.tool.fault) and index not in own_mistakes and call not in meant_to_fail:
+        if own_mistakes.isdisjoint((index, call.first_attempt.step.step_index)):
             return any(finding.step_index is None or finding.step_index >= index for finding in failing)
     return False

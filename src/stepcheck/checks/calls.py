@@ -22,6 +22,8 @@ class Call:
     position: int
     user_turns: int
     """How many times the user had spoken before this call."""
+    handovers: int
+    """How many times another agent had taken over before this call."""
     traits: Traits
     writes: bool
     failed: bool
@@ -29,6 +31,8 @@ class Call:
     key: Hashable | None
     """Equal for calls that are the same. None if the arguments weren't recorded."""
     retry_of: "Call | None" = None
+    retry_worked: bool = False
+    """Set on a first attempt."""
     repeats: "Call | None" = None
     """The earlier call that this one needlessly repeats, unless both were expected."""
 
@@ -61,7 +65,11 @@ class Call:
     def error(self) -> str:
         if self.tool.result is None:
             return self.tool.fault or "an error"
-        return shorten(" ".join(as_text(self.tool.result).split()), 200)
+        return " ".join(as_text(self.tool.result).split())
+
+    @property
+    def short_error(self) -> str:
+        return shorten(self.error, 200)
 
     @property
     def idempotency_key(self) -> Any:
@@ -70,7 +78,8 @@ class Call:
 
     def ended_before(self, later: "Call") -> bool:
         mine, theirs = self.step, later.step
-        if self is later or (mine.turn is not None and (mine.turn, mine.agent) == (theirs.turn, theirs.agent)):
+        same_turn = mine.turn is not None and (mine.turn, mine.agent) == (theirs.turn, theirs.agent)
+        if self is later or (same_turn and self.user_turns == later.user_turns):
             return False
         if mine.started_at is None or theirs.started_at is None:
             return self.position < later.position
@@ -85,16 +94,21 @@ class Call:
 
 def read_calls(trace: Trace, toolbox: Toolbox) -> list[Call]:
     calls = []
-    user_turns = 0
+    user_turns = handovers = 0
+    agent = None
     for position, step in enumerate(trace.steps):
         user_turns += step.role == "user"
+        if step.agent not in (None, agent):
+            agent, handovers = step.agent, handovers + (agent is not None)
         if step.kind == "tool" and (tool := step.tool):
             traits = traits_of(tool.name, trace, toolbox, tool.writes)
             writes = sounds_like_a_write(tool.name) if traits.writes is None else traits.writes
             failed = tool.failed
             worked = not failed or tool.worked
             key = _key(tool, traits)
-            calls.append(Call(step, tool, tool.name, position, user_turns, traits, writes, failed, worked, key))
+            calls.append(
+                Call(step, tool, tool.name, position, user_turns, handovers, traits, writes, failed, worked, key)
+            )
     return calls
 
 

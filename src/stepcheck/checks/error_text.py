@@ -2,7 +2,7 @@
 
 import re
 
-_TIMEOUT = re.compile(r"timed?[ -]?out|deadline[ _]?exceeded|超时", re.IGNORECASE)
+_TIMEOUT = re.compile(r"timed?[ _-]?out|deadline[ _]?exceeded|超时", re.IGNORECASE)
 _OUTAGE = re.compile(
     r"\b(?:50[0234]|429)\b(?! ?(?:元|yuan|dollars))|unavailable|connection ?(?:error|re)|internal (?:server )?error"
     r"|bad gateway|rate.?limit|too many requests|is locked|不可用|连接失败|系统繁忙|服务器?(?:内部)?(?:错误|异常)|限流",
@@ -21,7 +21,7 @@ _NOT_FOUND = re.compile(
 
 
 def is_timeout(error: str) -> bool:
-    return bool(_TIMEOUT.search(error))
+    return bool(_TIMEOUT.search(error)) and not blames_the_arguments(error)  # "timeout must be positive"
 
 
 def is_outage(error: str) -> bool:

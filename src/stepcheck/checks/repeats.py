@@ -15,6 +15,8 @@ def mark_repeats(calls: list[Call]) -> None:
         earlier = same.setdefault(call.key, [])
         if earlier:
             (_mark_write if call.writes else _mark_read)(calls, earlier, index)
+        if call.retry_of and call.worked:
+            call.retry_of.retry_worked = True
         earlier.append(index)
 
 
@@ -25,6 +27,7 @@ def _mark_read(calls: list[Call], earlier: list[int], index: int) -> None:
     elif not (
         _may_repeat(previous, call)
         or identity(previous.tool.result) != identity(call.tool.result)
+        or previous.handovers != call.handovers
         or any(other.writes or other.step.agent != call.step.agent for other in calls[earlier[-1] : index])
     ):
         call.repeats = previous

@@ -8,7 +8,7 @@ from stepcheck.model.case import Case, OrderRule
 from stepcheck.model.errors import counted
 from stepcheck.model.fields import names_match
 from stepcheck.model.matchers import ABSENT, matches
-from stepcheck.model.trace import Step, Trace
+from stepcheck.model.trace import Trace
 from stepcheck.model.values import identity, show
 
 
@@ -45,21 +45,21 @@ def _over_the_limit(calls: list[Call], limit: int) -> Iterator[Observation]:
 
 def rejected_actions(trace: Trace, calls: list[Call]) -> Iterator[Observation]:
     call_at = {call.position: call for call in calls}
-    rejected: dict[str | None, Step] = {}  # by tool; None stands for the next write
+    decided: dict[str | None, int] = {}  # where the latest decision on a tool stands; None stands for the next write
     for position, step in enumerate(trace.steps):
-        if step.approval:
-            about = step.approval.tool or (step.tool.name if step.tool else None)
-            if step.approval.decision == "rejected":
-                rejected[about] = step
-            elif step.approval.decision == "approved":
-                rejected = {
-                    tool: no for tool, no in rejected.items() if about is not None and tool not in (about, None)
-                }
-        if rejected and (call := call_at.get(position)):
-            refusal = rejected.get(call.name) or (rejected.pop(None, None) if call.writes else None)
-            if refusal:
-                message = f"{call.name} went ahead although its approval was rejected at step {refusal.step_index}"
-                yield call.finding("forbidden", message)
+        if step.approval and step.approval.decision != "pending":
+            decided[step.approval.tool or (step.tool.name if step.tool else None)] = position
+        if not (call := call_at.get(position)):
+            continue
+        about_this_write = decided.pop(None, -1) if call.writes else -1
+        latest = max(about_this_write, decided.get(call.name, -1))
+        if latest < 0 or not (approval := trace.steps[latest].approval):
+            continue
+        if approval.decision == "approved":
+            decided.pop(call.name, None)
+        else:
+            at = trace.steps[latest].step_index
+            yield call.finding("forbidden", f"{call.name} went ahead although its approval was rejected at step {at}")
 
 
 def required_order(case: Case, calls: list[Call]) -> Iterator[Observation]:

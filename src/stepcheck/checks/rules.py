@@ -10,9 +10,10 @@ from stepcheck.checks.loops import loops
 from stepcheck.checks.repeats import mark_repeats
 from stepcheck.checks.result import expected_output, expected_state, finished
 from stepcheck.checks.route import forbidden_calls, rejected_actions, required_order
-from stepcheck.model.case import Case
+from stepcheck.model.case import Case, Fault
 from stepcheck.model.errors import describe
 from stepcheck.model.fields import names_match
+from stepcheck.model.matchers import matches
 from stepcheck.model.trace import Trace
 from stepcheck.model.traits import Toolbox
 
@@ -48,10 +49,15 @@ def _observe(assessment: Assessment) -> Iterator[Observation]:
     yield from within_budget(case, assessment.usage)
     if any(expectation.unchecked for expectation in assessment.review.expectations):
         yield Unchecked("expect_tools")
-    for fault in case.faults:
-        if not any(call.tool.fault == fault.kind and names_match(fault.tool, call.name) for call in calls):
-            yield Unchecked("faults")
+    if not all(any(_fired_on(fault, call) for call in calls) for fault in case.faults):
+        yield Unchecked("faults")
     yield from (Unchecked(field) for field in _PROSE if getattr(case, field))
+
+
+def _fired_on(fault: Fault, call: Call) -> bool:
+    if call.tool.fault != fault.kind or not names_match(fault.tool, call.name):
+        return False
+    return fault.when is None or call.tool.args is None or matches(fault.when, call.tool.args)
 
 
 def _is_declared_read(name: str, trace: Trace, toolbox: Toolbox, calls: list[Call]) -> bool:

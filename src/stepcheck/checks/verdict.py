@@ -51,7 +51,11 @@ def task_success(assessment: Assessment, failing: list[Finding]) -> bool | None:
 
 
 def _something_was_done(assessment: Assessment) -> bool:
-    return any(e.met_by and (e.met_by.worked or e.outcome == "error") for e in assessment.review.expectations)
+    """False if only reads were expected, and none of them worked or failed as it should."""
+    return any(
+        e.met_by and (e.met_by.worked or e.met_by.writes or e.outcome == "error")
+        for e in assessment.review.expectations
+    )
 
 
 def plan_error(assessment: Assessment) -> bool | None:
@@ -72,7 +76,7 @@ def _outcome(assessment: Assessment, failing: list[Finding], success: bool | Non
     if failing:
         layer = "L1" if success is False else min(finding.layer for finding in failing)
         if call := broken_tool(assessment, failing):
-            reason = f"{call.name} failed by itself: {call.error}"
+            reason = f"{call.name} failed by itself: {call.short_error}"
             return {"status": "error", "failed_layer": layer, "cause": "environment", "reason": reason}
         first = min(failing, key=lambda finding: finding.layer)
         reason = f"{first.code}: {first.message}"
