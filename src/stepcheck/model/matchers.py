@@ -40,6 +40,8 @@ def is_operator(key: str) -> bool:
 
 def _object(pattern: dict[str, Any], value: Any, path: str, exact: bool) -> Iterator[str]:
     keys = [key for key in pattern if not is_operator(key)]
+    if keys and pattern.get("$exact") is True:  # a flag beside the keys, instead of a wrapper around them
+        pattern, exact = {key: part for key, part in pattern.items() if key != "$exact"}, True
     if len(keys) < len(pattern):
         for key in pattern:
             if is_operator(key):
@@ -68,6 +70,9 @@ def _operator(name: str, pattern: dict[str, Any], value: Any, path: str, exact: 
         case "$all":
             for part in operand:
                 yield from differences(part, value, path, exact=exact)
+        case "$one_of":
+            if not any(matches({"$exact": option} if exact else option, value) for option in operand):
+                yield _expected(path, f"one of {show(operand)}", value)
         case "$unordered":
             yield from _unordered(operand, value, path, exact)
         case "$schema":
@@ -120,6 +125,8 @@ def _holds(value: Any, needle: Any) -> bool:
         return any(matches(needle, item) for item in value)
     if isinstance(value, dict) and isinstance(needle, dict):
         return matches(needle, value)
+    if value is None:
+        return False
     text = as_text(value)
     if is_number(needle) or (isinstance(needle, str) and _NUMERAL.fullmatch(needle)):
         return _holds_number(text, str(needle).replace(",", ""))
@@ -133,15 +140,15 @@ def _holds_number(text: str, numeral: str) -> bool:
         if isinstance(fact, Figure):
             if fact.value == float(numeral):
                 return True
-        elif numeral in re.findall(r"\d+", fact.text):  # the year of a date, the digits of an id
+        elif numeral in re.findall(r"\d+(?:\.\d+)*", fact.text):  # the year of a date, the digits of an id
             return True
     return False
 
 
 def _holds_words(text: str, words: str) -> bool:
     """Whether the words are there, but not as the tail or the head of a longer number ("88 元" in "188 元")."""
-    before = r"(?<![0-9])(?<![0-9]\.)" if words[:1].isdigit() else ""
-    after = r"(?![0-9]|\.[0-9])" if words[-1:].isdigit() else ""
+    before = r"(?<![0-9])(?<![0-9]\.)(?!(?<=[0-9],)[0-9]{3}(?![0-9]))" if words[:1].isdigit() else ""
+    after = r"(?![0-9]|\.0*[1-9]|,[0-9]{3}(?![0-9]))" if words[-1:].isdigit() else ""
     return re.search(before + re.escape(words) + after, text) is not None
 
 
@@ -157,7 +164,6 @@ def _unless(holds: object, wanted: str) -> str | None:
 TESTS: dict[str, Callable[[Any, Any, dict[str, Any]], str | None]] = {
     "$any": lambda _, value, __: _unless(value is not ABSENT, "any value"),
     "$absent": lambda absent, value, _: _unless((value is ABSENT) == absent, "nothing" if absent else "any value"),
-    "$one_of": lambda options, value, _: _unless(any(matches(o, value) for o in options), f"one of {show(options)}"),
     "$not": lambda pattern, value, _: _unless(not matches(pattern, value), f"anything but {show(pattern)}"),
     "$regex": lambda regex, value, _: _unless(
         isinstance(value, str) and re.search(regex, value), f"text like /{regex}/"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Mapping
 from functools import lru_cache
+from itertools import groupby
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, model_serializer
@@ -21,6 +22,7 @@ _READING_VERBS = frozenset(
     """calculate can check count describe estimate fetch find get has is list load look lookup preview query read
     retrieve search show track validate verify view""".split()  # noqa: SIM905
 )
+_CONJUNCTIONS = frozenset({"and", "or", "then"})
 _CHINESE_READ = re.compile("查|搜索|获取|读取|检索|核对|校验|验证|计算")
 _CHINESE_WRITE = re.compile(
     "创建|新建|添加|更新|修改|删除|发送|发放|支付|付款|预订|预约|取消|退款|转账|下单|提交|写入|保存"
@@ -68,8 +70,14 @@ def name_words(name: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def sounds_like_a_write(name: str) -> bool:
-    """The guess for an undeclared tool. The first verb decides, so `get_refund_status` is a read."""
-    for word in name_words(name):
-        if word in _READING_VERBS or word in _WRITING_VERBS:
-            return word in _WRITING_VERBS
-    return bool(_CHINESE_WRITE.search(name)) and not _CHINESE_READ.match(name)
+    """The guess for an undeclared tool.
+
+    The first verb of each clause decides, so `get_refund_status` is a read and `get_or_create_user` is a write.
+    """
+    verbs = [
+        next((word for word in clause if word in _READING_VERBS or word in _WRITING_VERBS), None)
+        for _, clause in groupby(name_words(name), key=_CONJUNCTIONS.__contains__)
+    ]
+    if any(verbs):
+        return not _WRITING_VERBS.isdisjoint(verbs)
+    return any(_CHINESE_WRITE.search(clause) and not _CHINESE_READ.match(clause) for clause in re.split("并|或", name))
