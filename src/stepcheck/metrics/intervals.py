@@ -7,7 +7,10 @@ from statistics import NormalDist
 Z = NormalDist().inv_cdf(0.975)
 # The spread between cases is estimated as if this many more cases had been seen whose trials all agree. A few cases
 # can look alike by luck, and an interval that believed them would be too narrow.
-_CAUTION = 3
+_CAUTION = 8
+# Counts are whole, so Wilson's plain interval covers as little as 91% at ten cases. Each end is worked out as if the
+# count were this much further out.
+_CONTINUITY = 0.25
 
 
 def rate_interval(cases: Collection[tuple[int, int]]) -> tuple[float, float]:
@@ -15,9 +18,15 @@ def rate_interval(cases: Collection[tuple[int, int]]) -> tuple[float, float]:
     total = sum(of for _, of in cases)
     rate = sum(count for count, _ in cases) / total
     size = _effective_size(cases, total, rate)
-    middle = (rate + Z**2 / (2 * size)) / (1 + Z**2 / size)
-    reach = Z * sqrt(rate * (1 - rate) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
-    return (0.0 if rate == 0 else middle - reach), (1.0 if rate == 1 else middle + reach)
+    step = _CONTINUITY / size
+    return 1 - _upper_end(1 - rate + step, size), _upper_end(rate + step, size)
+
+
+def _upper_end(rate: float, size: float) -> float:
+    if rate >= 1:
+        return 1.0
+    reach = Z * sqrt(rate * (1 - rate) / size + Z**2 / (4 * size**2))
+    return (rate + Z**2 / (2 * size) + reach) / (1 + Z**2 / size)
 
 
 def _effective_size(cases: Collection[tuple[int, int]], total: int, rate: float) -> float:

@@ -15,7 +15,7 @@ from stepcheck.model.trial import Trial
 GROUPINGS: dict[str, Callable[[CaseLabel], Sequence[str]]] = {
     "difficulty": lambda label: [label.difficulty] if label.difficulty else [],
     "category": lambda label: [label.category] if label.category else [],
-    "tag": lambda label: label.tags,
+    "tag": lambda label: list(dict.fromkeys(label.tags)),
 }
 UNLABELLED = "(none)"
 
