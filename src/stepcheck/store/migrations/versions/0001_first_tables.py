@@ -1,0 +1,56 @@
+"""Runs, traces, trials and steps."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "runs",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("run_id", sa.Text, nullable=False, unique=True),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("created_at", sa.DateTime, nullable=False),
+        sa.Column("head", sa.Text, nullable=False),
+        sa.Column("summary", sa.Text),
+        sa.Column("cases", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "traces",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("digest", sa.Text, nullable=False, unique=True),
+        sa.Column("trace_id", sa.Text, nullable=False, index=True),
+        sa.Column("case_id", sa.Text),
+        sa.Column("variant", sa.Text),
+        sa.Column("production", sa.Boolean, nullable=False),
+        sa.Column("fingerprint", sa.Text),
+        sa.Column("started_at", sa.DateTime, nullable=False),
+        sa.Column("body", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "trials",
+        sa.Column("run", sa.Integer, sa.ForeignKey("runs.id"), primary_key=True),
+        sa.Column("case_id", sa.Text, primary_key=True),
+        sa.Column("trial", sa.Integer, primary_key=True),
+        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id"), nullable=False, index=True),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("cause", sa.Text),
+        sa.Column("body", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "steps",
+        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id"), primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("name", sa.Text),
+        sa.Column("agent", sa.Text),
+        sa.Column("latency_ms", sa.Float),
+        sa.Column("tokens", sa.BigInteger),
+        sa.Column("cost", sa.Float),
+        sa.Column("outcome", sa.Text),
+        sa.Column("fault", sa.Text),
+        sqlite_with_rowid=False,
+    )

@@ -1,0 +1,135 @@
+"""Writing a run: its head first, its trials as they finish, its summary last."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic_core import to_json
+from sqlalchemy import Connection, Table, bindparam, delete, exists, insert, select, update
+
+from stepcheck.model.run import Run
+from stepcheck.model.trace import Step, Trace
+from stepcheck.model.trial import Graded
+from stepcheck.store.database import Store
+from stepcheck.store.schema import runs, steps, traces, trials
+
+BATCH = 500
+_ERROR_MARKS: Any = {"steps": {"__all__": {"tool": {"is_error", "matched_error_pattern"}}}}
+_LARGEST = 2**63 - 1
+
+
+class RunWriter:
+    def __init__(self, store: Store, run: Run, *, production: bool = False) -> None:
+        self._store, self._run, self._production = store, run, production
+        run.origin = store.url
+        row = {"run_id": run.run_id, "kind": run.kind, "created_at": _utc(run.created_at), **self._description()}
+        with store.writing() as connection:
+            self._id: int = connection.execute(insert(runs).returning(runs.c.id), row).scalar_one()
+
+    def save(self, batch: Sequence[Graded]) -> None:
+        for start in range(0, len(batch), BATCH):
+            self._save(batch[start : start + BATCH])
+        self._run.trials += [trial for trial, _ in batch]
+
+    def _save(self, batch: Sequence[Graded]) -> None:
+        scrub = self._store.scrub
+        bodies = [scrub(trace.model_dump_json(exclude_none=True)) for _, trace in batch]
+        digests = [_digest(body) for body in bodies]
+        verdicts = [scrub(trial.model_dump_json(exclude_defaults=True)) for trial, _ in batch]
+        with self._store.writing() as connection:
+            ids = self._save_traces(
+                connection, {d: (g.trace, b) for d, g, b in zip(digests, batch, bodies, strict=True)}
+            )
+            rows = [
+                (self._id, trial.case_id, trial.trial, ids[digest], trial.status, trial.cause, verdict)
+                for (trial, _), digest, verdict in zip(batch, digests, verdicts, strict=True)
+            ]
+            _insert_rows(connection, trials, rows)
+
+    def _save_traces(self, connection: Connection, by_digest: dict[str, tuple[Trace, str]]) -> dict[str, int]:
+        """The row id of each trace, stored now or before."""
+        known = select(traces.c.digest, traces.c.id).where(traces.c.digest.in_(by_digest))
+        ids: dict[str, int] = dict(connection.execute(known).all())
+        if new := {digest: pair for digest, pair in by_digest.items() if digest not in ids}:
+            connection.execute(insert(traces), [self._trace_row(digest, *pair) for digest, pair in new.items()])
+            ids = dict(connection.execute(known).all())
+            rows = [row for digest, (trace, _) in new.items() for row in _step_rows(ids[digest], trace)]
+            _insert_rows(connection, steps, rows)
+        if self._production:
+            prints = [
+                {"row": ids[digest], "print": _digest(trace.model_dump_json(exclude_none=True, exclude=_ERROR_MARKS))}
+                for digest, (trace, _) in by_digest.items()
+            ]
+            mark = update(traces).where(traces.c.id == bindparam("row")).values(fingerprint=bindparam("print"))
+            connection.execute(mark, prints)
+        return ids
+
+    def _trace_row(self, digest: str, trace: Trace, body: str) -> dict[str, Any]:
+        started = trace.started_at or next((step.started_at for step in trace.steps if step.started_at), None)
+        variant = trace.variant.get("name") if trace.variant else None
+        return {
+            "digest": digest,
+            "trace_id": trace.trace_id,
+            "case_id": trace.case_id,
+            "variant": None if variant is None else str(variant),
+            "production": False,
+            "started_at": _utc(started or self._run.created_at),
+            "body": body,
+        }
+
+    def finish(self) -> None:
+        summary = self._run.summary and self._store.scrub(self._run.summary.model_dump_json())
+        with self._store.writing() as connection:
+            connection.execute(update(runs).where(runs.c.id == self._id), {"summary": summary, **self._description()})
+            if self._production:  # of two imports of one trace, the later stands for it
+                mine = traces.c.id.in_(select(trials.c.trace).where(trials.c.run == self._id))
+                twins = traces.c.fingerprint.in_(select(traces.c.fingerprint).where(mine).correlate(None))
+                connection.execute(update(traces).where(twins).values(production=mine))
+
+    def discard(self) -> None:
+        """Leave the store as it was before this run."""
+        with self._store.writing() as connection:
+            mine = select(trials.c.trace).where(trials.c.run == self._id)
+            shared = exists().where(trials.c.trace == traces.c.id, trials.c.run != self._id)
+            orphans = list(connection.scalars(select(traces.c.id).where(traces.c.id.in_(mine), ~shared)))
+            connection.execute(delete(trials).where(trials.c.run == self._id))
+            for start in range(0, len(orphans), BATCH):
+                connection.execute(delete(steps).where(steps.c.trace.in_(orphans[start : start + BATCH])))
+                connection.execute(delete(traces).where(traces.c.id.in_(orphans[start : start + BATCH])))
+            connection.execute(delete(runs).where(runs.c.id == self._id))
+
+    def _description(self) -> dict[str, str]:
+        head = self._run.model_dump_json(exclude={"cases", "trials", "summary"})
+        return {"head": self._store.scrub(head), "cases": to_json(self._run.cases, exclude_none=True).decode()}
+
+
+def _insert_rows(connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
+    """Plain values in column order. Handing them straight to the driver takes a third of the time."""
+    if rows:
+        connection.exec_driver_sql(str(insert(table).compile(connection)), rows)
+
+
+def _step_rows(row_id: int, trace: Trace) -> Iterator[tuple[Any, ...]]:
+    for position, step in enumerate(trace.steps):
+        name, outcome, fault = _named_outcome(step)
+        latency_ms = step.approval.wait_ms if step.approval and step.approval.wait_ms is not None else step.latency_ms
+        tokens = step.tokens.count if step.tokens else None
+        tokens = tokens and max(-_LARGEST, min(tokens, _LARGEST))
+        yield row_id, position, step.kind, name, step.agent, latency_ms, tokens, step.cost, outcome, fault
+
+
+def _named_outcome(step: Step) -> tuple[str | None, str | None, str | None]:
+    if step.approval:
+        return step.approval.tool or (step.tool.name if step.tool else None), step.approval.decision, None
+    if step.tool:
+        return step.tool.name, "error" if step.tool.failed else "ok", step.tool.fault
+    return step.model or step.role, None, None
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(tzinfo=None)

@@ -1,0 +1,64 @@
+"""The tables. A change here needs a migration in `migrations/versions`, and a new `REVISION`."""
+
+from sqlalchemy import BigInteger, Boolean, Column, DateTime, Float, ForeignKey, Integer, MetaData, Table, Text
+
+REVISION = "0001"
+VERSION_TABLE = "stepcheck_version"
+
+metadata = MetaData()
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run_id", Text, nullable=False, unique=True),
+    Column("kind", Text, nullable=False),
+    Column("created_at", DateTime, nullable=False),
+    Column("head", Text, nullable=False),
+    Column("summary", Text),  # null until the run ends
+    Column("cases", Text, nullable=False),
+)
+
+# A trace is stored once, however many runs grade it.
+traces = Table(
+    "traces",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("trace_id", Text, nullable=False, index=True),
+    Column("case_id", Text),
+    Column("variant", Text),
+    Column("production", Boolean, nullable=False),
+    Column("fingerprint", Text),  # equal for two imports of one trace that were graded with different suites
+    Column("started_at", DateTime, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+trials = Table(
+    "trials",
+    metadata,
+    Column("run", ForeignKey("runs.id"), primary_key=True),
+    Column("case_id", Text, primary_key=True),
+    Column("trial", Integer, primary_key=True),
+    Column("trace", ForeignKey("traces.id"), nullable=False, index=True),
+    Column("status", Text, nullable=False),
+    Column("cause", Text),
+    Column("body", Text, nullable=False),
+)
+
+# What people query with SQL. Everything in it is also in the trace's body.
+steps = Table(
+    "steps",
+    metadata,
+    Column("trace", ForeignKey("traces.id"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("name", Text),
+    Column("agent", Text),
+    Column("latency_ms", Float),
+    Column("tokens", BigInteger),
+    Column("cost", Float),
+    Column("outcome", Text),
+    Column("fault", Text),
+    sqlite_with_rowid=False,
+)
