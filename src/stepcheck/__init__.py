@@ -1,1 +1,52 @@
-"""stepcheck."""
+"""Test a tool-using LLM agent on everything it did. The names in `__all__` are public; all else is private."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from stepcheck._version import __version__
+
+if TYPE_CHECKING:
+    from stepcheck.model.case import Case
+    from stepcheck.model.finding import Finding
+    from stepcheck.model.run import Run
+    from stepcheck.model.trace import Trace
+    from stepcheck.model.trial import Trial
+    from stepcheck.runtime.context import env
+    from stepcheck.runtime.steps import approval, model_call, plan, think
+    from stepcheck.runtime.tool import tool
+    from stepcheck.workflows.grade import grade
+    from stepcheck.workflows.inputs import load_suite, load_traces
+    from stepcheck.workflows.run import arun, run
+
+__all__ = [
+    "Case", "Finding", "Run", "Trace", "Trial", "__version__", "approval", "arun", "env", "grade", "load_suite",
+    "load_traces", "model_call", "plan", "run", "think", "tool",
+]  # fmt: skip
+
+# Each is imported on first use, so that production code with `@tool` doesn't load the store.
+_HOMES = {
+    "model.case": ("Case",),
+    "model.finding": ("Finding",),
+    "model.run": ("Run",),
+    "model.trace": ("Trace",),
+    "model.trial": ("Trial",),
+    "runtime.context": ("env",),
+    "runtime.steps": ("approval", "model_call", "plan", "think"),
+    "runtime.tool": ("tool",),
+    "workflows.grade": ("grade",),
+    "workflows.inputs": ("load_suite", "load_traces"),
+    "workflows.run": ("arun", "run"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = found = getattr(import_module(f"stepcheck.{home}"), name)
+                return found
+        raise AttributeError(f"module 'stepcheck' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from stepcheck.formats.json_records import parse_recorded, read_records
+from stepcheck.formats.json_records import Record, parse_recorded, read_records
 from stepcheck.formats.validation import validated
 from stepcheck.model.errors import InputError
 from stepcheck.model.run import Run
@@ -20,10 +20,10 @@ def run_lines(run: Run, graded: Iterable[Graded]) -> Iterator[str]:
 
 
 def read_run(path: Path) -> Run:
-    place, first = next(read_records(path, parse_recorded), (str(path), None))
+    place, first = next(_lines(path), (str(path), None))
     if not isinstance(first, dict) or not isinstance(first.get("run"), dict):
         raise InputError(f'{place}: not a run. A run file is made by "stepcheck export run RUN".')
-    head = first["run"] | {"version": first.get("version", 1), "origin": str(path)}
+    head = first["run"] | {"version": first.get("version", 1), "origin": str(path.absolute())}
     promised = head.pop("trials", None)
     run = validated(Run, head, place)
     run.trials = [trial for trial, _ in read_graded(path)]
@@ -33,9 +33,15 @@ def read_run(path: Path) -> Run:
 
 
 def read_graded(path: Path) -> Iterator[Graded]:
-    records = read_records(path, parse_recorded)
+    records = _lines(path)
     next(records)
     for place, line in records:
         if not isinstance(line, dict) or not {"trial", "trace"} <= line.keys():
             raise InputError(f'{place}: expected an object with "trial" and "trace"')
         yield Graded(validated(Trial, line["trial"], place), validated(Trace, line["trace"], place))
+
+
+def _lines(path: Path) -> Iterator[Record]:
+    """Exported with `--json`, the lines are the items of one list."""
+    for place, value in read_records(path, parse_recorded):
+        yield from (Record(place, item) for item in (value if isinstance(value, list) else [value]))

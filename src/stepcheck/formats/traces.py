@@ -12,7 +12,7 @@ from stepcheck.formats.step_log import StepLog, is_logged_step
 from stepcheck.formats.validation import validated
 from stepcheck.model.errors import InputError
 from stepcheck.model.trace import Trace
-from stepcheck.model.values import show
+from stepcheck.model.values import show, snapshot
 
 
 def read_traces(paths: Iterable[Path]) -> Iterator[Trace]:
@@ -26,6 +26,15 @@ def read_traces(paths: Iterable[Path]) -> Iterator[Trace]:
                 yield trace
         if not found:
             raise InputError(f"{path}: the file holds no traces")
+    yield from (record.value for record in log.traces())
+
+
+def traces_from(values: Iterable[Any]) -> Iterator[Trace]:
+    """The same for Python values. A Trace is taken as it is."""
+    log = StepLog()
+    for number, value in enumerate(values, 1):
+        if trace := value if isinstance(value, Trace) else _trace(f"trace {number}", snapshot(value), log):
+            yield trace
     yield from (record.value for record in log.traces())
 
 

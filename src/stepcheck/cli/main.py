@@ -1,0 +1,67 @@
+"""The `stepcheck` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from stepcheck._version import __version__
+from stepcheck.cli import browsing, grading, running
+from stepcheck.model.errors import InputError
+
+app = typer.Typer(
+    help="Test a tool-using LLM agent on everything it did: result, side effects, plan, calls and cost.",
+    epilog="Exit status: 0 passed, 1 the agent failed, 2 bad usage or input, 3 it can't be told.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for command in (running.demo, running.init, running.run, grading.grade):
+    app.command()(command)
+app.command("import")(grading.import_)
+app.command()(browsing.runs)
+app.command()(browsing.show)
+app.add_typer(browsing.export, name="export")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"stepcheck {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # a GBK console can't show every character
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="stepcheck")
+    except InputError as error:
+        print("".join(c if c.isprintable() else repr(c)[1:-1] for c in str(error)), file=sys.stderr)
+        _leave(2)
+    except SystemExit as ending:
+        _leave(int(ending.code or 0))
+    except Exception:  # Python's own status would be 1, which says that the agent failed
+        sys.excepthook(*sys.exc_info())
+        _leave(3)
+
+
+def _leave(status: int) -> None:
+    """Python waits at exit for pool threads, and one that a timed-out agent is stuck in would never end."""
+    context = sys.modules.get("stepcheck.runtime.context")
+    if context and context.code_was_left_running():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)

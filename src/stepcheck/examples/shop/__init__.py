@@ -1,0 +1,1 @@
+"""A refund shop on SQLite, with two scripted agents. No model is involved."""

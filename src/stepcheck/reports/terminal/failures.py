@@ -1,0 +1,96 @@
+"""A trial that didn't pass, the way pytest shows one: what, where, and how to see it again."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from stepcheck.model.errors import counted
+from stepcheck.model.finding import Finding
+from stepcheck.model.run import Run
+from stepcheck.model.trace import Step
+from stepcheck.model.trial import Graded, Trial
+from stepcheck.reports import words
+from stepcheck.reports.again import command, command_for
+from stepcheck.reports.terminal.layout import STATUS_STYLE, Cell, Line, dim, line, table, text
+
+_MOST_ROWS = 12
+_PLACES = {"wrong_state": "state", "wrong_answer": "answer", "unfinished": "end", "over_budget": "budget"}
+_PLACES_BY_LAYER = {"L1": "answer", "L2": "steps", "L3": "calls", "L4": "cost"}
+_URGENCY = {"fail": 0, "error": 1, "undecided": 2}
+
+
+def worth_showing(run: Run, limit: int | None) -> list[Trial]:
+    """Every trial that didn't pass; or, under a limit, the first of each case, failures before the rest."""
+    unpassed = [trial for trial in run.trials if trial.status != "pass"]
+    if limit is None:
+        return unpassed
+    firsts: dict[str, Trial] = {}
+    for trial in sorted(unpassed, key=lambda trial: (trial.known_failure, _URGENCY[trial.status])):
+        firsts.setdefault(trial.case_id, trial)
+    return list(firsts.values())[:limit]
+
+
+def failures(run: Run, shown: Iterable[Graded], store: str | None) -> Iterator[Line]:
+    trials_of = Counter(trial.case_id for trial in run.trials)
+    left = sum(trial.status != "pass" for trial in run.trials)
+    for graded in shown:
+        left -= 1
+        yield from failure(graded, trials_of[graded.trial.case_id], command_for(run, graded.trial, store))
+        yield line()
+    if left:
+        yield dim(f"{counted(left, 'more trial')} didn't pass: {command(['show', run.run_id, '--all'], store)}")
+        yield line()
+
+
+def failure(graded: Graded, of: int, again: str) -> Iterator[Line]:
+    trial, trace = graded
+    yield heading(trial, of)
+    rows = list(_step_rows(graded))
+    if len(rows) > _MOST_ROWS:
+        rows[_MOST_ROWS - 1 :] = [["", dim(f"and {len(rows) - _MOST_ROWS + 1} more lines")]]
+    steps = {step.step_index for step in trace.steps}
+    rows += [_unplaced(finding) for finding in trial.findings if finding.step_index not in steps][:_MOST_ROWS]
+    rows += [["broken", error] for error in trial.errors if error != trial.reason]
+    if not again.startswith("stepcheck show"):
+        rows.append([dim("trace"), dim(trial.trace_id)])
+    yield from table([*rows, [dim("again:"), dim(again)]])
+
+
+def heading(trial: Trial, of: int = 1) -> Line:
+    word = "KNOWN FAILURE" if trial.known_failure and trial.status == "fail" else trial.status.upper()
+    which = f", trial {trial.trial + 1} of {of}" if of > 1 else ""
+    status = text(word, f"bold {STATUS_STYLE[trial.status]}")
+    return line(status, " ", text(trial.case_id, "bold"), f"{which}: {words.blame(trial)}")
+
+
+def _step_rows(graded: Graded) -> Iterator[list[Cell]]:
+    """The steps with a finding, and the failed or faulted calls that led up to them."""
+    trial, trace = graded
+    for step in trace.steps:
+        found = [finding for finding in trial.findings if finding.step_index == step.step_index]
+        notes: list[Cell] = [worded(finding) for finding in found]
+        if step.tool and (trouble := words.trouble(step.tool)) and (step.tool.fault or not found):
+            notes.insert(0, trouble)
+        for index, note in enumerate(notes):
+            yield [f"step {step.step_index}", _label(step), note] if index == 0 else ["", "", note]
+
+
+def _label(step: Step) -> str:
+    return step.tool.signature(56) if step.tool else step.kind
+
+
+def _unplaced(finding: Finding) -> list[Cell]:
+    if place := _PLACES.get(finding.code):
+        return [place, worded(finding, with_code=False)]
+    return ["plan" if "plan" in finding.code else _PLACES_BY_LAYER[finding.layer], worded(finding)]
+
+
+def worded(finding: Finding, *, with_code: bool = True) -> Line:
+    style = "red" if finding.severity == "fail" else "yellow"
+    remarks = [
+        finding.level,
+        "warning" if finding.severity == "warn" else None,
+        "judge" if finding.by == "judge" else None,
+    ]
+    remark = f" ({', '.join(filter(None, remarks))})" if any(remarks) else ""
+    code: list[Cell] = [text(finding.code, style), ": "] if with_code else []
+    return line(*code, finding.message, dim(remark))

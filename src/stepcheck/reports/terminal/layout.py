@@ -1,0 +1,41 @@
+"""Lines and columns. The user's text is never read as markup, and its control characters are shown, not obeyed."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+Line = Text
+Cell = str | Text
+
+STATUS_STYLE = {"pass": "green", "fail": "red", "undecided": "yellow", "error": "magenta"}
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def text(words: object = "", style: str = "") -> Text:
+    return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], str(words)), style)
+
+
+def line(*parts: Cell) -> Line:
+    return Text.assemble(*(part if isinstance(part, Text) else text(part) for part in parts))
+
+
+def dim(words: object) -> Text:
+    return text(words, "dim")
+
+
+def table(rows: Sequence[Sequence[Cell]], align: str = "", indent: int = 2) -> Iterator[Line]:
+    """`align` has < or > for each column. A row's last cell, if on the left, doesn't widen its column."""
+    cells = [[line(cell) for cell in row] for row in rows]
+    right = {column for column, side in enumerate(align) if side == ">"}
+    widths: dict[int, int] = {}
+    for row in cells:
+        for column, cell in enumerate(row):
+            if column < len(row) - 1 or column in right:
+                widths[column] = max(widths.get(column, 0), cell.cell_len)
+    for row in cells:
+        for column, cell in enumerate(row):
+            (cell.pad_left if column in right else cell.pad_right)(max(0, widths.get(column, 0) - cell.cell_len))
+        joined = Text(" " * indent) + Text("  ").join(row)
+        joined.rstrip()
+        yield joined

@@ -1,0 +1,115 @@
+"""A run's figures."""
+
+from collections.abc import Iterator, Sequence
+
+from stepcheck.model.errors import counted
+from stepcheck.model.finding import CALL_ERRORS, LAYERS
+from stepcheck.model.run import Run
+from stepcheck.model.summary import Group, Rate, Summary
+from stepcheck.reports import words
+from stepcheck.reports.terminal.layout import STATUS_STYLE, Cell, Line, dim, line, table, text
+
+_GATE_STYLE = {"held": "green", "broken": "red", "undecided": "yellow"}
+_MOST_K = 10
+_MOST_GROUPS = 20
+
+
+def summary(run: Run, groupings: Sequence[str] = ("difficulty", "category")) -> Iterator[Line]:
+    figures = run.summary
+    assert figures
+    yield line(
+        text(f"Run {run.run_id}", "bold"), f"  {words.subject(run)}: {words.size(figures.cases, figures.trials)}"
+    )
+    if figures.trials:
+        blocks = [rates(figures), _repeats(figures), table(list(_breakdown(figures)))]
+        blocks += [_groups(name, figures.by.get(name, {})) for name in groupings]
+        for block in map(list, [*blocks, table([[dim("note"), note] for note in _notes(run, figures)])]):
+            yield from [line(), *block] if block else []
+    yield line()
+    yield from table([_gate(gate.gate, gate.outcome, gate.value) for gate in figures.gates], indent=0)
+    yield outcome(run, figures)
+
+
+def rates(figures: Summary) -> Iterator[Line]:
+    rows: list[list[Cell]] = [[dim(head) for head in ("", "rate", "95% interval", "count", "unknown", "decided by")]]
+    for name, rate in figures.rates.items():
+        if words.is_known(rate):
+            interval = f"{words.percent(rate.low)} to {words.percent(rate.high)}"
+            share, count = text(words.percent(rate.rate), "bold"), f"{rate.count:,} of {rate.of:,}"
+            rows.append([words.spaced(name), share, interval, count, f"{rate.unknown:,}", words.decided_by(rate)])
+        elif rate.of:
+            rows.append([words.spaced(name), "-", "-", "-", f"{rate.unknown:,}", dim("not checked")])
+    return table(rows, "<>>>><")
+
+
+def _repeats(figures: Summary) -> Iterator[Line]:
+    ks = list(figures.pass_hat_k)
+    if len(ks) > 1:
+        ks = ks if len(ks) <= _MOST_K else [*ks[: _MOST_K - 1], ks[-1]]
+        rows: list[list[Cell]] = [
+            [dim("k"), *map(dim, ks)],
+            ["pass^k", *(f"{figures.pass_hat_k[k]:.3f}" for k in ks), dim("all k trials of a case succeed")],
+            ["pass@k", *(f"{figures.pass_at_k[k]:.3f}" for k in ks), dim("at least one does")],
+        ]
+        yield from table(rows, "<" + ">" * len(ks))
+
+
+def _breakdown(figures: Summary) -> Iterator[list[Cell]]:
+    layers = [f"{layer} {LAYERS[layer]} {at.failed:,} of {at.reached:,}" for layer, at in figures.funnel.items()]
+    yield [dim("failed at"), ", ".join(layers)]
+    yield [dim("call errors"), ", ".join(f"{code} {figures.findings[code].count:,}" for code in CALL_ERRORS)]
+    if figures.causes:
+        yield [dim("causes"), ", ".join(f"{words.spaced(cause)} {n:,}" for cause, n in figures.causes.items())]
+    for name, spread in figures.cost.items():
+        if spread.mean is not None and spread.p50 is not None and spread.p95 is not None:
+            word = words.duration if name == "latency_ms" else words.amount
+            unknown = f" ({spread.unknown:,} unknown)" if spread.unknown else ""
+            told = f"mean {word(spread.mean)}, median {word(spread.p50)}, p95 {word(spread.p95)}{unknown}"
+            yield [dim(words.spaced(name.removesuffix("_ms"))), told]
+
+
+def _groups(name: str, groups: dict[str, Group]) -> Iterator[Line]:
+    if not groups:
+        return
+    shown = ("success", "pass", "hallucination", "plan_error")
+    rows: list[list[Cell]] = [[dim(words.spaced(head)) for head in (name, "cases", *shown)]]
+    for label, group in list(groups.items())[:_MOST_GROUPS]:
+        rows.append([words.one_line(label, 40), f"{group.cases:,}", *(brief(group.rates[rate]) for rate in shown)])
+    yield from table(rows, "<>>>>>")
+    if len(groups) > _MOST_GROUPS:
+        yield dim(f"  and {len(groups) - _MOST_GROUPS:,} more, which --json lists")
+
+
+def brief(rate: Rate) -> str:
+    if not words.is_known(rate):
+        return "-"
+    return (f"({rate.unknown:,} unknown) " if rate.unknown else "") + words.percent(rate.rate)
+
+
+def _notes(run: Run, figures: Summary) -> Iterator[str]:
+    yield from words.left_over(run)
+    if figures.unchecked:
+        yield "not checked: " + ", ".join(f"{field} in {counted(n, 'trial')}" for field, n in figures.unchecked.items())
+    for kind in ("write", "read"):
+        if names := [name for name, guess in figures.guessed.items() if guess == kind]:
+            yield f'guessed from the name to be {kind}s, as "writes" is not declared: {words.some(names)}'
+    failing = {trial.case_id for trial in run.trials if trial.known_failure and trial.status != "pass"}
+    if mended := sorted({trial.case_id for trial in run.trials if trial.known_failure} - failing):
+        yield f"marked as known failures, and passed: {words.some(mended)}"
+
+
+def _gate(gate: str, outcome: str, value: float | None) -> list[Cell]:
+    figure = "unknown" if value is None else f"{value:,.6g}"
+    remark = ", and the unknown trials could tip it" if outcome == "undecided" and value is not None else ""
+    return [text(f"gate {outcome}", _GATE_STYLE[outcome]), gate, dim(f"it is {figure}{remark}")]
+
+
+def outcome(run: Run, figures: Summary) -> Line:
+    counts = figures.status | {"fail": figures.status["fail"] - figures.known_failures}
+    said = {"pass": "passed", "fail": "failed", "undecided": "undecided", "error": "in error, not the agent's"}
+    parts = [text(f"{n:,} {said[status]}", f"bold {STATUS_STYLE[status]}") for status, n in counts.items() if n]
+    if figures.known_failures:
+        parts.append(text(counted(figures.known_failures, "known failure"), "yellow"))
+    if run.state != "finished":
+        parts.append(text(f"the run is {run.state}; its finished trials are stored", "yellow"))
+    return text(", ").join(parts)

@@ -1,0 +1,91 @@
+"""One trace, step by step, with each finding at its step."""
+
+from collections.abc import Iterator
+
+from stepcheck.model.finding import Finding
+from stepcheck.model.trace import Step, Task, ToolCall, Trace
+from stepcheck.model.trial import Graded
+from stepcheck.model.values import as_text, shorten, show
+from stepcheck.reports import words
+from stepcheck.reports.terminal.failures import heading, worded
+from stepcheck.reports.terminal.layout import Cell, Line, dim, line, table, text
+
+_LIMIT = 300
+
+
+def timeline(graded: Graded, run_id: str, *, whole: bool = False) -> Iterator[Line]:
+    trial, trace = graded
+    limit = 10**9 if whole else _LIMIT
+    yield heading(trial)
+    seed = "" if trace.seed is None else f", seed {trace.seed}"
+    yield dim(f"trace {trace.trace_id}, run {run_id}{seed}")
+    yield line()
+    at_step: dict[int | None, list[Finding]] = {step.step_index: [] for step in trace.steps} | {None: []}
+    for finding in trial.findings:
+        at_step.get(finding.step_index, at_step[None]).append(finding)
+    rows = list(_labelled("input", _lines(trace.input, limit)))
+    for step in trace.steps:
+        told = [*_told(step, limit), *map(worded, at_step[step.step_index])]
+        rows += _labelled(f"step {step.step_index}", told, _timing(step, trace))
+    if not any(step.text == trace.output for step in trace.steps if step.role == "assistant"):
+        rows += _labelled("output", _lines(trace.output, limit))
+    rows += _labelled("state", _lines(trace.state, limit))
+    rows += _labelled("found", [*map(worded, at_step[None])])
+    rows += _labelled("broken", [*trial.errors])
+    rows += _labelled("unchecked", [", ".join(trial.unchecked)] if trial.unchecked else [])
+    yield from table(rows)
+
+
+def _labelled(label: str, told: list[Cell], aside: str = "") -> Iterator[list[Cell]]:
+    for index, cell in enumerate(told):
+        yield [dim(label), line(cell, dim(aside))] if index == 0 else ["", cell]
+
+
+def _lines(value: object, limit: int) -> list[Cell]:
+    return [] if value is None else [part for part in shorten(as_text(value), limit).splitlines() if part.strip()]
+
+
+def _told(step: Step, limit: int) -> list[Cell]:
+    who = dim(f"[{step.agent}] " if step.agent else "")
+    if step.approval:
+        about = f" for {step.approval.tool}" if step.approval.tool else ""
+        wait = "" if step.approval.wait_ms is None else f" after {words.duration(step.approval.wait_ms)}"
+        return [line(who, f"approval{about}: {step.approval.decision}{wait}")]
+    if step.tool:
+        return [line(who, text(step.tool.signature(limit), "cyan")), *_answered(step.tool, limit)]
+    if step.plan is not None:
+        return [line(who, "plan"), *(_task(task) for task in step.plan)]
+    if step.kind == "model":
+        tokens = step.tokens.count if step.tokens else None
+        return [
+            line(who, dim(" ".join(filter(None, ["model", step.model, f"({tokens:,} tokens)" if tokens else None]))))
+        ]
+    first, *rest = _lines(step.text, limit) or [""]
+    return [
+        line(who, text(f"{step.role or ('thinks' if step.kind == 'reasoning' else 'assistant')}: ", "bold"), first),
+        *rest,
+    ]
+
+
+def _answered(call: ToolCall, limit: int) -> list[Cell]:
+    if trouble := words.trouble(call, limit):
+        hidden = [dim(f"  really returned {show(call.real_result, limit)}")] if call.real_result is not None else []
+        return [text(f"  {trouble}", "yellow"), *hidden]
+    if call.result is None and call.is_error is None:
+        return [dim("  no result recorded")]
+    return [f"  returned {words.one_line(call.result, limit)}{' (mocked)' if call.mocked else ''}"]
+
+
+def _task(task: Task) -> Cell:
+    notes = [task.tool, f"after {', '.join(task.after)}" if task.after else None]
+    aside = f" ({'; '.join(filter(None, notes))})" if any(notes) else ""
+    return line(f"  {task.id or '-'} {task.text or ''}", dim(aside))
+
+
+def _timing(step: Step, trace: Trace) -> str:
+    parts = []
+    if step.started_at and trace.started_at and step.started_at >= trace.started_at:
+        parts.append(f"at {words.duration((step.started_at - trace.started_at).total_seconds() * 1000)}")
+    if step.latency_ms is not None:
+        parts.append(f"took {words.duration(step.latency_ms)}")
+    return f"  {', '.join(parts)}" if parts else ""

@@ -1,0 +1,92 @@
+"""Figures and calls in words, for every kind of report."""
+
+from stepcheck.model.errors import counted
+from stepcheck.model.finding import LAYERS
+from stepcheck.model.run import Run
+from stepcheck.model.summary import Rate
+from stepcheck.model.trace import ToolCall
+from stepcheck.model.trial import Trial
+from stepcheck.model.values import as_text, shorten, show
+
+
+def percent(share: float | None) -> str:
+    """Never rounded to 0% or 100%, which would say that something never or always happened."""
+    if share is None:
+        return "-"
+    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
+def is_known(rate: Rate) -> bool:
+    return rate.unknown < rate.of
+
+
+def decided_by(rate: Rate) -> str:
+    if not rate.judged:
+        return "rules"
+    by_rules = rate.of - rate.unknown - rate.judged
+    return f"rules {by_rules:,}, judge {rate.judged:,}" if by_rules else "judge"
+
+
+def duration(milliseconds: float) -> str:
+    if milliseconds >= 1000:
+        return f"{milliseconds / 1000:,.1f} s"
+    return f"{milliseconds:.0f} ms" if milliseconds >= 10 else f"{milliseconds:.1f} ms"
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def spaced(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def one_line(value: object, limit: int) -> str:
+    return shorten(" ".join(as_text(value).split()), limit)
+
+
+def subject(run: Run) -> str:
+    """What a run was a run of."""
+    variant = run.variant and (run.variant.get("name") or show(run.variant, 60))
+    what = run.suite or ("production traces" if run.kind == "import" else "cases given in Python")
+    return f"{what}, variant {variant}" if variant else what
+
+
+def size(cases: int, trials: int) -> str:
+    return f"{counted(cases, 'case')}, {counted(trials, 'trial')}"
+
+
+def blame(trial: Trial) -> str:
+    """The layer that failed and the cause, or why there is no verdict."""
+    if trial.status != "fail":
+        return trial.reason
+    layer = f"{trial.failed_layer} {LAYERS[trial.failed_layer]}" if trial.failed_layer else None
+    return ", ".join(filter(None, [layer, trial.cause and spaced(trial.cause)]))
+
+
+def trouble(call: ToolCall, limit: int = 100) -> str | None:
+    """What went wrong with a call through no choice of the agent's, if anything did."""
+    if call.fault == "lost_response":
+        return "timed out, but had taken effect (injected lost_response)"
+    injected = f" (injected {call.fault})" if call.fault else " (mocked)" if call.mocked else ""
+    if call.failed:
+        return f"failed{'' if call.result is None else ': ' + one_line(call.result, limit)}{injected}"
+    return f"returned {show(call.result, limit)}{injected}" if call.fault else None
+
+
+def left_over(run: Run) -> list[str]:
+    """What a grading could not join."""
+    notes = []
+    for names, noun, lacking in (
+        (run.cases_without_trace, "case", "trace"),
+        (run.traces_without_case, "trace", "case"),
+    ):
+        if names:
+            notes.append(f"{counted(len(names), noun)} had no {lacking}: {some(names)}")
+    if run.repeated_traces:
+        notes.append(f"{counted(run.repeated_traces, 'trace')} came again with the same id and content, and count once")
+    return notes
+
+
+def some(names: list[str], limit: int = 6) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")

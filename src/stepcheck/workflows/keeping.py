@@ -1,0 +1,95 @@
+"""A run's life in the store: begun before its first trial, and summarised however it ends."""
+
+import secrets
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from stepcheck._version import __version__
+from stepcheck.model.case import Case
+from stepcheck.model.errors import InputError
+from stepcheck.model.fields import listed
+from stepcheck.model.gate import Gate
+from stepcheck.model.run import CaseLabel, Run
+from stepcheck.model.suite import Suite
+from stepcheck.store.database import Location, Store, StoreError
+from stepcheck.store.saving import RunWriter
+from stepcheck.workflows.inputs import suite_label
+from stepcheck.workflows.lookup import settled
+
+Progress = Callable[[Run, int | None], None]
+"""Told the run so far, and how many trials it will have if that is known."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C ended a run. `run` holds the trials that had finished, all of them stored."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(f"run {run.run_id} was interrupted")
+        self.run = run
+
+
+def new_run(kind: str, suite: Suite, cases: Sequence[Case], gates: str | Sequence[str] | None, **fields: Any) -> Run:
+    return Run(
+        run_id=secrets.token_hex(6),
+        kind=kind,
+        created_at=datetime.now(UTC),
+        suite=suite_label(suite),
+        commit=_commit(suite.folder),
+        stepcheck_version=__version__,
+        gates=list(dict.fromkeys([*suite.gates, *(Gate.parse(gate).text for gate in listed(gates))])),
+        cases={case.case_id: CaseLabel.of(case) for case in cases},
+        **fields,
+    )
+
+
+def _commit(folder: Path) -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        git = subprocess.run(["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, check=True, timeout=10)
+        return git.stdout.decode().strip()
+    return None
+
+
+@contextmanager
+def kept(run: Run, location: Location, stop: threading.Event, *, production: bool = False) -> Iterator[RunWriter]:
+    """Ctrl-C sets `stop`, so that the block can save what it has. Bad input leaves nothing of the run behind."""
+    with Store(location) as store, _ctrl_c_sets(stop):
+        writer = RunWriter(store, run, production=production)
+        try:
+            yield writer
+        except InputError as error:
+            if not isinstance(error, StoreError):
+                writer.discard()
+            raise
+        run.state = "interrupted" if stop.is_set() else "finished"
+        settled(run)
+        writer.finish()
+
+
+def unless_interrupted(run: Run) -> Run:
+    if run.state == "interrupted":
+        raise Interrupted(run)
+    return run
+
+
+@contextmanager
+def _ctrl_c_sets(stop: threading.Event) -> Iterator[None]:
+    usual = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield
+        return
+
+    def on_first_press(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, usual)
+
+    signal.signal(signal.SIGINT, on_first_press)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)

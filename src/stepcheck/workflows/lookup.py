@@ -1,0 +1,91 @@
+"""Finding a run or a trace from what the user typed."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from stepcheck.formats import run_file
+from stepcheck.metrics.summary import summarise
+from stepcheck.model.errors import InputError
+from stepcheck.model.run import Run
+from stepcheck.model.trace import Trace
+from stepcheck.model.trial import Graded, Trial
+from stepcheck.store import queries
+from stepcheck.store.database import Location, Store, store_path
+
+_FEW = 4
+
+
+def find_run(name: str, location: Location) -> Run:
+    """`name` is an id, a unique prefix of one, `latest`, or an exported file."""
+    if name != "latest" and Path(name).is_file():
+        return settled(run_file.read_run(Path(name)))
+    if Path(name).suffix:
+        raise InputError(f"{name}: no such file")
+    with Store(location, create=False) as store:
+        if found := _run_ids(store, name):
+            return settled(queries.read_run(store, _only(name, found, "run")))
+        raise InputError(f'{store.name}: no run "{name}". "stepcheck runs" lists them.')
+
+
+def find_run_or_trace(name: str, location: Location) -> Run | tuple[str, Graded]:
+    """A trace comes with the id of the last run that graded it. A whole id wins over a prefix."""
+    if name == "latest" or Path(name).is_file():
+        return find_run(name, location)
+    with Store(location, create=False) as store:
+        runs, traces = _run_ids(store, name), queries.trace_ids(store, name, _FEW) if name else []
+        if not runs and not traces:
+            raise InputError(f'{store.name}: no run or trace "{name}". "stepcheck runs" lists the runs.')
+        found = _only(name, runs + traces, "run or trace")
+        return settled(queries.read_run(store, found)) if found in runs else queries.latest_grading(store, found)
+
+
+def _run_ids(store: Store, name: str) -> list[str]:
+    if name == "latest":
+        return queries.run_ids(store, limit=1)
+    return queries.run_ids(store, name, _FEW) if name else []
+
+
+def _only(name: str, found: list[str], noun: str) -> str:
+    if name in found:
+        return name
+    if len(found) > 1:
+        raise InputError(f'"{name}" is the start of more than one {noun}: {", ".join(found[:_FEW])}. Give more of it.')
+    return found[0]
+
+
+def list_runs(location: Location, limit: int | None = None) -> list[Run]:
+    """The latest first, each with its summary. Their trials may be left out."""
+    if not store_path(location).exists():
+        return []
+    with Store(location) as store:
+        ids = queries.run_ids(store, limit=limit)
+        return [settled(queries.read_run(store, run_id, with_trials=False)) for run_id in ids]
+
+
+def settled(run: Run) -> Run:
+    """The run with its trials in the order of its cases, and with a summary."""
+    place = {case_id: index for index, case_id in enumerate(run.cases)}
+    for trial in run.trials:
+        place.setdefault(trial.case_id, len(place))
+    run.trials.sort(key=lambda trial: (place[trial.case_id], trial.trial))
+    run.summary = run.summary or summarise(run)
+    return run
+
+
+def graded_trials(run: Run, trials: Sequence[Trial] | None = None) -> Iterator[Graded]:
+    """The run's trials, or some of them, with their traces."""
+    wanted = run.trials if trials is None else trials
+    if not wanted:
+        return
+    if run.origin and "://" not in run.origin:
+        keys = {(trial.case_id, trial.trial) for trial in wanted}
+        graded = run_file.read_graded(Path(run.origin))
+        yield from (one for one in graded if (one.trial.case_id, one.trial.trial) in keys)
+    else:
+        with Store(run.origin, create=False) as store:
+            yield from queries.read_graded(store, run.run_id, wanted)
+
+
+def stored_traces(location: Location) -> Iterator[Trace]:
+    with Store(location, create=False) as store:
+        yield from queries.all_traces(store)
