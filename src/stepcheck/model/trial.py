@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from stepcheck.model.finding import Finding, Layer
 from stepcheck.model.trace import Trace
@@ -42,15 +42,15 @@ class Trial(BaseModel):
     recall: tuple[int, int] | None = None
     """How many of the reference's facts the answer holds, and how many there are."""
     reason: str = ""
-    findings: list[Finding] = []
-    unchecked: list[str] = []
-    errors: list[str] = []
+    findings: list[Finding] = Field(default_factory=list)
+    unchecked: list[str] = Field(default_factory=list)
+    errors: list[str] = Field(default_factory=list)
     """What broke that was not the agent."""
-    judged: list[str] = []
+    judged: list[str] = Field(default_factory=list)
     """The answers above that the judge decided. Rules decided the rest."""
     decided_by: Decider = "rule"
     known_failure: bool = False
-    guessed: dict[str, Literal["read", "write"]] = {}
+    guessed: dict[str, Literal["read", "write"]] = Field(default_factory=dict)
     """Undeclared tools, and what grading took them for."""
     usage: Usage
 

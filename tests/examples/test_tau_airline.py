@@ -1,0 +1,15 @@
+import json
+
+import stepcheck
+from tests.running import shared_data
+
+
+def test_verdicts_equal_the_benchmarks_own_rewards():
+    data = shared_data("tau_airline")
+    labels = map(json.loads, (data / "labels.jsonl").read_text(encoding="utf-8").splitlines())
+
+    run = stepcheck.grade(data / "suite.json", data / "traces.jsonl")
+
+    rewards = {label["trace_id"]: label["is_task_success"] for label in labels}
+    assert {trial.trace_id: trial.is_task_success for trial in run.trials} == rewards
+    assert [round(chance, 3) for chance in run.summary.pass_hat_k.values()] == [0.420, 0.273, 0.220, 0.200]
