@@ -1,0 +1,1 @@
+"""Whether what the agent said is borne out by the evidence."""

@@ -1,0 +1,12 @@
+"""What a grounding check finds in one text, before it is given a step and a level."""
+
+from typing import NamedTuple
+
+
+class Doubt(NamedTuple):
+    """Characters `start` to `end` of the text, and what is wrong with them."""
+
+    start: int
+    end: int
+    why: str
+    """Follows the quoted words in the finding, as in `contradicts open_late: false in step 2`."""
