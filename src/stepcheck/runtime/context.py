@@ -75,8 +75,8 @@ def running_trials() -> Iterator[None]:
 
 
 def _submit(pool: ThreadPoolExecutor, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-    if current.get(None) is not None:
-        work, args = copy_context().run, (work, *args)
+    if current in (context := copy_context()):
+        work, args = context.run, (work, *args)
     return _Runs.plain_submit(pool, work, *args, **kwargs)  # type: ignore[no-any-return]
 
 

@@ -1,5 +1,6 @@
 """One call to a tool inside a trial: what is recorded, and what a fault or a mock makes of it."""
 
+from contextvars import ContextVar
 from copy import deepcopy
 from random import Random
 from typing import Any, NamedTuple
@@ -11,8 +12,10 @@ from stepcheck.model.matchers import matches
 from stepcheck.model.traits import Traits
 from stepcheck.model.values import snapshot
 from stepcheck.runtime.faults import DISTORTIONS, ERRORS
-from stepcheck.runtime.recording import RawStep, Recording
+from stepcheck.runtime.recording import UNANSWERED, RawStep, Recording, TrialOver
 from stepcheck.runtime.signature import Parameters
+
+_running: ContextVar["Interception | None"] = ContextVar("stepcheck_call", default=None)
 
 
 class Tool(NamedTuple):
@@ -29,6 +32,8 @@ class Interception:
         named = tool.parameters.named(args, kwargs)
         self._call: dict[str, Any] = {"name": tool.name, "args": named, "writes": tool.traits.writes}
         self._step: RawStep = {"kind": "tool", "tool": self._call}
+        if (outer := _running.get()) and outer._recording is recording:
+            self._step["parent_span_id"] = outer._step.setdefault("span_id", f"{id(outer._step):x}")
         self._started = recording.add(self._step)
         recording.tools[tool.name] = tool.traits
         self._fault: Fault | None = None
@@ -93,18 +98,21 @@ class Interception:
         return returned
 
     def __enter__(self) -> None:
-        pass
+        self._outer = _running.get()
+        self._step.pop("latency_ms", None)
+        _running.set(self)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _running.set(self._outer)
         if error is not None:
             self._record_failure(error)
         self._step["latency_ms"] = (self._recording.now() - self._started) / 1000
 
     def _record_failure(self, error: BaseException) -> None:
-        # A call that its caller gave up on may still have taken effect, like any other that timed out.
-        cancelled = type(error).__name__ == "CancelledError"
-        result = "TimeoutError: the caller stopped waiting" if cancelled else snapshot(describe(error))
-        self._call |= {"result": result, "is_error": True}
+        if isinstance(error, TrialOver) or type(error).__name__ == "CancelledError":
+            self._call |= UNANSWERED
+        else:
+            self._call |= {"result": snapshot(describe(error)), "is_error": True}
         if type(error).__name__ == "ValidationError" or not self._tool.parameters.fit(*self._passed):
             self._call["invalid_args"] = True
         if self._fault and "fault" not in self._call:  # the tool failed first, so the fault is still to come

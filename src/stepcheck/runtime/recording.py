@@ -11,6 +11,10 @@ from stepcheck.model.traits import Traits
 
 RawStep = dict[str, Any]
 
+# A call that its caller gave up on may still have taken effect, like any other that timed out.
+UNANSWERED = {"result": "TimeoutError: the caller stopped waiting", "is_error": True}
+_REFUSALS_WITHOUT_PAUSE = 100
+
 
 class TrialOver(BaseException):
     """Stops an agent whose trial has ended. It is no Exception, so that a retry loop can't swallow it."""
@@ -29,11 +33,13 @@ class Recording:
         self.stands_for: Recording | None = None
         """For the stand-in under which an environment closes, the recording of its attempt."""
         self.over = False
-        self.hit_step_limit = False
+        self.hit_step_limit: float | None = None
+        """When, on the monotonic clock."""
         self.harness_error: str | None = None
         self.uses: Counter[Any] = Counter()
         """How often each fault and mock has been used."""
         self.lock = threading.RLock()
+        self._refusals = 0
         self._wall_clock = datetime.now(UTC)
         self._origin = time.perf_counter_ns()
 
@@ -47,21 +53,25 @@ class Recording:
     def add(self, step: RawStep) -> int:
         """Record a step as starting now, and return that time."""
         with self.lock:
-            if not self.over and len(self.steps) >= self.max_steps:
-                self.hit_step_limit = True
-            if self.over or self.hit_step_limit:
-                raise TrialOver
-            started = self.now()
-            step["started_at"] = self.moment(started)
-            self.steps.append(step)
-            return started
+            if not self.over:
+                if len(self.steps) < self.max_steps:
+                    started = self.now()
+                    step["started_at"] = self.moment(started)
+                    self.steps.append(step)
+                    return started
+                self.hit_step_limit = self.hit_step_limit or time.monotonic()
+            self._refusals += 1
+        if self._refusals > _REFUSALS_WITHOUT_PAUSE:  # it swallows even TrialOver, and would take a core for good
+            time.sleep(0.01)
+        raise TrialOver
 
     def close(self) -> None:
-        """Freeze the steps: a call that is still running can no longer change them."""
+        """Freeze the steps: a call that is still running went unanswered, and can no longer change them."""
         with self.lock:
             if not self.over:
                 self.over = True
-                self.steps = [
-                    step | {"tool": dict(step["tool"])} if "tool" in step and "latency_ms" not in step else step
-                    for step in self.steps
-                ]
+                self.steps = [self._cut_short(s) if "tool" in s and "latency_ms" not in s else s for s in self.steps]
+
+    def _cut_short(self, step: RawStep) -> RawStep:
+        waited = self.moment(self.now()) - step["started_at"]
+        return step | {"tool": UNANSWERED | step["tool"], "latency_ms": waited / timedelta(milliseconds=1)}

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar, cast, overload
 
 from stepcheck.model.traits import Traits
@@ -38,12 +38,21 @@ def tool(function: Any = None, /, *, name: str | None = None, **traits: Any) -> 
     its_traits = Traits(**traits)
 
     def decorate(function: Function) -> Function:
-        described = Tool(name or function.__name__, its_traits, Parameters(function))
+        if not callable(function):
+            raise TypeError(f"@tool goes on a function, not on {function!r}. To name a tool, write @tool(name=...).")
+        described = Tool(name or _name_of(function), its_traits, Parameters(function))
         declared[described.name] = its_traits
-        wrap = _async_wrapper if inspect.iscoroutinefunction(function) else _wrapper
+        is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+        wrap = _async_wrapper if is_async else _wrapper
         return cast(Function, functools.wraps(function)(wrap(function, described)))
 
     return decorate if function is None else decorate(function)
+
+
+def _name_of(function: Any) -> str:
+    if isinstance(function, functools.partial):
+        return _name_of(function.func)
+    return getattr(function, "__name__", type(function).__name__)
 
 
 def _intercept(tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Interception | None:
@@ -58,9 +67,16 @@ def _wrapper(function: Callable[..., Any], tool: Tool) -> Callable[..., Any]:
         with intercepted:
             if intercepted.delay:
                 time.sleep(intercepted.delay)
-            return intercepted.answer(function(*args, **kwargs) if intercepted.runs else None)
+            result = function(*args, **kwargs) if intercepted.runs else None
+            return _finish(intercepted, result) if inspect.iscoroutine(result) else intercepted.answer(result)
 
     return call
+
+
+async def _finish(intercepted: Interception, result: Awaitable[Any]) -> Any:
+    """The rest of a call to an async function that a plain decorator has made look sync."""
+    with intercepted:
+        return intercepted.answer(await result)
 
 
 def _async_wrapper(function: Callable[..., Any], tool: Tool) -> Callable[..., Any]:
