@@ -2,20 +2,25 @@
 
 import asyncio
 import inspect
+import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from stepcheck.agents.subject import Subject
-from stepcheck.agents.threads import drive, in_new_thread, on_loop, shared_loop
+from stepcheck.agents.threads import drive, in_new_thread, interrupt, on_loop, shared_loop
+from stepcheck.formats.chat import is_message
 from stepcheck.model.case import Case
 from stepcheck.model.errors import describe
 from stepcheck.model.values import snapshot
 from stepcheck.runtime import context
 from stepcheck.runtime.recording import Recording, TrialOver
+
+# Seconds that code which was told to stop gets to unwind by itself, before it is taken to be stuck for good.
+GRACE = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +61,9 @@ class Attempt:
         self.thread: int | None = None
         self.task: asyncio.Task[None] | None = None
         self._closers: list[Callable[[], Any]] = []
+        self._closes_async = False
+        self._given_up = False
+        self._unwound: threading.Event | None = None
 
     async def run(self) -> None:
         context.current.set(self.recording)
@@ -64,21 +72,25 @@ class Attempt:
             if await self._around_the_agent("could not be opened", self._open):
                 await self._act()
                 await self._around_the_agent("could not give its state", self._read_state)
+        except Exception as error:
+            self.recording.harness_error = f"the trial could not be carried out: {describe(error)}"
         finally:
             await self._around_the_agent("could not be closed", self._close)
             context.in_flight.discard(self.recording)
+            if self._unwound:
+                self._unwound.set()
 
     async def _around_the_agent(self, failure: str, work: Callable[[], Awaitable[None]]) -> bool:
         if self.subject.environment is not None:
             try:
                 await work()
-            except (Exception, SystemExit) as error:
+            except BaseException as error:
                 self._blame_the_environment(f"{failure}: {describe(error)}")
                 return False
         return True
 
     def _blame_the_environment(self, problem: str) -> None:
-        if self.status != "timeout":
+        if not self._given_up:
             self.recording.harness_error = self.recording.harness_error or f"the environment {problem}"
 
     async def _open(self) -> None:
@@ -87,6 +99,7 @@ class Attempt:
         opened = await self._settled(self.subject.environment(*arguments))
         if hasattr(opened, "__aenter__") and (self.subject.is_async or not hasattr(opened, "__enter__")):
             self.recording.environment = await self._settled(opened.__aenter__())
+            self._closes_async = True
             self._closers.append(partial(opened.__aexit__, None, None, None))
         elif hasattr(opened, "__enter__"):
             self.recording.environment = opened.__enter__()
@@ -114,12 +127,14 @@ class Attempt:
             await self._converse()
         except BaseException as raised:
             status, error = "crashed", describe(raised)
-        if recording.over:  # it was given up on, and its trace is already made
-            raise TrialOver
-        self._enter("closing")
-        self.ended = recording.now()
-        recording.close()
-        if recording.hit_step_limit:
+        with recording.lock:
+            self._enter("closing")
+            self._end(status, error)
+
+    def _end(self, status: str, error: str | None) -> None:
+        self.ended = self.recording.now()
+        self.recording.close()
+        if self.recording.hit_step_limit:
             status, error = "step_limit", f"it reached the limit of {self.limits.max_steps} steps (--max-steps)"
         self.status, self.error = status, error
 
@@ -137,10 +152,18 @@ class Attempt:
             self.turns.append(turn := Turn(asked, len(self.recording.steps)))
             offered = {"config": self.job.config, "seed": self.job.seed, "history": history}
             call = partial(self.subject.agent, deepcopy(asked), **{k: deepcopy(offered[k]) for k in self.subject.wants})
-            must_not_block = self.subject.is_async and not self.subject.agent_is_async
-            answer = await self._settled(await in_new_thread(call) if must_not_block else call())
-            turn.answer = snapshot(await _whole(answer))
-            history += [{"role": "user", "content": asked}, {"role": "assistant", "content": turn.answer}]
+            turn.answer = snapshot(await self._answer(call))
+            replies = new_messages(turn.answer) or [{"role": "assistant", "content": turn.answer}]
+            history += [{"role": "user", "content": asked}, *replies]
+
+    async def _answer(self, call: Callable[[], Any]) -> Any:
+        """An answer that is streamed has done its work only when it has been read to the end."""
+        must_not_block = self.subject.is_async and not self.subject.agent_is_async
+        answer = await in_new_thread(lambda: _read_out(call())) if must_not_block else call()
+        answer = _read_out(await self._settled(answer))
+        if inspect.isasyncgen(answer):
+            return await self._settled(_read_out_async(answer))
+        return "" if answer is None else answer
 
     async def _settled(self, value: Any) -> Any:
         if not inspect.isawaitable(value):
@@ -148,36 +171,66 @@ class Attempt:
         return await value if self.subject.is_async else on_loop(value, shared_loop())
 
     def _enter(self, phase: Literal["acting", "closing"]) -> None:
-        if self.recording.over:
-            raise TrialOver
-        self.deadline = time.monotonic() + self.limits.timeout
-        self.phase = phase
+        with self.recording.lock:
+            if self._given_up:  # and its trace is already made
+                raise TrialOver
+            self.deadline = time.monotonic() + self.limits.timeout
+            self.phase = phase
+
+    def is_overdue(self, now: float) -> bool:
+        stopped = self.recording.hit_step_limit if self.phase == "acting" else None
+        return now > self.deadline or (stopped is not None and now > stopped + GRACE)
 
     def give_up(self) -> None:
-        """End the attempt from outside, keeping the steps so far."""
-        self.recording.close()
-        context.in_flight.discard(self.recording)
-        context.note_code_left_running()
+        """End the attempt from outside, keeping the steps so far, and tell its code to stop."""
         seconds = f"{self.limits.timeout:g} s"
-        if self.phase == "acting":
-            self.ended = self.recording.now()
-            self.status, self.error = "timeout", f"no answer within {seconds} (--timeout)"
+        with self.recording.lock:
+            if self.phase == "acting":
+                self._end("timeout", f"no answer within {seconds} (--timeout)")
+            else:
+                self.recording.close()
+                self._blame_the_environment(f"was still {self.phase} after {seconds}")
+            self._given_up, self._unwound = True, threading.Event()
+            context.in_flight.discard(self.recording)
+            context.note_code_left_running()
+            interrupt(self.thread)
+        if self.task:
+            self.task.get_loop().call_soon_threadsafe(self.task.cancel)
+
+    def see_closed(self) -> None:
+        """After `give_up`, wait for the environment to close, and close it if the agent is stuck."""
+        assert self._unwound
+        if self._unwound.wait(GRACE):
+            return
+        if not self._closers:  # it is on its way
+            self._unwound.wait(3 * GRACE)
+            return
+        closing = self._around_the_agent("could not be closed", self._close)
+        if self.task and self._closes_async:
+            asyncio.run_coroutine_threadsafe(closing, self.task.get_loop()).result()
         else:
-            self._blame_the_environment(f"was still {self.phase} after {seconds}")
-
-    def close_from_outside(self) -> None:
-        """Close a sync environment whose agent is stuck and will never get to it."""
-        if not self.subject.environment_is_async:
-            drive(self._around_the_agent("could not be closed", self._close))
+            drive(closing)
 
 
-async def _whole(answer: Any) -> Any:
-    """An answer that is streamed has done its work only when it has been read to the end."""
-    parts: list[Any]
-    if inspect.isasyncgen(answer):
-        parts = [part async for part in answer]
-    elif inspect.isgenerator(answer):
-        parts = list(answer)
-    else:
-        return "" if answer is None else answer
+def is_message_list(answer: Any) -> bool:
+    return isinstance(answer, list) and bool(answer) and all(map(is_message, answer))
+
+
+def new_messages(answer: Any) -> list[dict[str, Any]]:
+    """What an answer given as messages adds to the conversation, which it may repeat from the start."""
+    if not is_message_list(answer):
+        return []
+    asked = max((index for index, message in enumerate(answer) if message["role"] == "user"), default=-1)
+    return list(answer[asked + 1 :])
+
+
+def _read_out(answer: Any) -> Any:
+    return _joined(list(answer)) if inspect.isgenerator(answer) else answer
+
+
+async def _read_out_async(answer: AsyncIterator[Any]) -> Any:
+    return _joined([part async for part in answer])
+
+
+def _joined(parts: list[Any]) -> Any:
     return "".join(parts) if all(isinstance(part, str) for part in parts) else parts

@@ -8,20 +8,19 @@ import asyncio
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from contextvars import copy_context
+from collections.abc import Generator, Sequence
+from contextlib import chdir, suppress
+from contextvars import Context, copy_context
 from functools import partial
+from pathlib import Path
 
-from stepcheck.agents.attempt import Attempt, Job, Limits
+from stepcheck.agents.attempt import GRACE, Attempt, Job, Limits
 from stepcheck.agents.subject import Subject
 from stepcheck.agents.threads import Loop, drive, interrupt, retire, running_context, shared_loop, start_thread
 from stepcheck.runtime import context
 from stepcheck.runtime.recording import Recording, TrialOver
 
 TICK = 0.05
-# How long an attempt that was given up on gets to unwind by itself, before it is taken to be stuck for good.
-GRACE = 0.5
 
 
 class Runner:
@@ -30,18 +29,20 @@ class Runner:
         self._waiting = deque(jobs)
         self._left = len(jobs)
         self._flying: dict[Attempt, None] = {}  # whoever pops an attempt from here decides how it ended
+        self._lock = threading.RLock()
         self._landed: deque[Attempt] = deque()
         self._all_landed = threading.Event()
         self._context = copy_context()
         self._loop = (loop or shared_loop()) if subject.is_async else None
         self._pinged: float | None = None
         self._watched = time.monotonic()
+        self._stuck_since: float | None = None
         self._clean_ups: list[threading.Thread] = []
 
-    def attempts(self, stop: threading.Event) -> Iterator[list[Attempt]]:
+    def attempts(self, stop: threading.Event) -> Generator[list[Attempt], None, None]:
         """The attempts that have ended, in a batch every tick; it may be empty. After `stop`, no more are started."""
         outside = context.current.set(None)
-        with context.running_trials():
+        with context.running_trials(), chdir(Path.cwd()):  # back to this folder, wherever an agent went
             try:
                 for _ in range(min(self._limits.concurrency, self._left)):
                     self._open_lane()
@@ -51,9 +52,10 @@ class Runner:
                     self._watch()
                     yield self._collect()
             finally:
-                self._waiting.clear()
-                for attempt in list(self._flying):
-                    self._abandon(attempt)
+                with self._lock:
+                    self._waiting.clear()
+                    for attempt in list(self._flying):
+                        self._abandon(attempt)
                 deadline = time.monotonic() + 4 * GRACE
                 for thread in self._clean_ups:
                     thread.join(max(0, deadline - time.monotonic()))
@@ -72,34 +74,37 @@ class Runner:
             start_thread(self._work)
 
     def _next(self) -> Attempt | None:
-        try:
+        with self._lock:
+            if not self._waiting:
+                return None
             attempt = Attempt(self._waiting.popleft(), self._subject, self._limits)
-        except IndexError:
-            return None
-        self._flying[attempt] = None
-        return attempt
+            attempt.thread = None if self._loop else threading.get_ident()
+            self._flying[attempt] = None
+            return attempt
 
     def _land(self, attempt: Attempt) -> bool:
         """False if the attempt was given up on, in which case another lane has taken this one's place."""
-        if self._flying.pop(attempt, False) is False:
-            return False
-        self._landed.append(attempt)
-        if not self._flying and not self._waiting:
-            self._all_landed.set()
-        return True
+        with self._lock:
+            if attempt not in self._flying:
+                return False
+            del self._flying[attempt]
+            self._landed.append(attempt)
+            if not self._flying and not self._waiting:
+                self._all_landed.set()
+            return True
 
     def _work(self) -> None:
         with suppress(TrialOver):
             while attempt := self._next():
-                attempt.thread = threading.get_ident()
                 self._context.copy().run(drive, attempt.run())
                 if not self._land(attempt):
                     return
 
     def _start_task(self, loop: Loop) -> None:
-        if loop is self._loop and (attempt := self._next()):
-            attempt.task = loop.events.create_task(attempt.run(), context=self._context.copy())
-            attempt.task.add_done_callback(partial(self._task_done, attempt, loop))
+        with self._lock:
+            if loop is self._loop and (attempt := self._next()):
+                attempt.task = loop.events.create_task(attempt.run(), context=self._context.copy())
+                attempt.task.add_done_callback(partial(self._task_done, attempt, loop))
 
     def _task_done(self, attempt: Attempt, loop: Loop, task: asyncio.Task[None]) -> None:
         if not task.cancelled():
@@ -109,53 +114,63 @@ class Runner:
 
     def _watch(self) -> None:
         now = time.monotonic()
-        blocker = self._watch_the_loop(self._loop, now) if self._loop else None
+        if self._loop:
+            self._watch_the_loop(self._loop, now)
         self._watched = now
         for attempt in list(self._flying):
-            if now > attempt.deadline and self._abandon(attempt):
-                if attempt.recording is blocker and self._loop and self._loop.ours:
-                    interrupt(self._loop.thread)
-                self._landed.append(attempt)
-                self._open_lane()
+            if attempt.is_overdue(now):
+                self._end_if_overdue(attempt, now)
 
-    def _watch_the_loop(self, loop: Loop, now: float) -> Recording | None:
-        """The attempt that is blocking the loop, if one is. The others' clocks stand still meanwhile."""
+    def _end_if_overdue(self, attempt: Attempt, now: float) -> None:
+        """Under the locks an attempt can neither land nor change phase, so an interrupt can't hit the next one."""
+        with self._lock, attempt.recording.lock:
+            if attempt not in self._flying or not attempt.is_overdue(now):
+                return
+            loop = self._loop
+            if loop and loop.ours and _owner(running_context(loop)) is attempt.recording:
+                interrupt(loop.thread)
+            self._abandon(attempt)
+            self._landed.append(attempt)
+        self._open_lane()
+
+    def _watch_the_loop(self, loop: Loop, now: float) -> None:
+        """While a trial or the caller blocks the loop, the clocks of all other attempts stand still."""
         pinged = self._pinged
         if pinged is None:
-            self._pinged = now
+            self._pinged, self._stuck_since = now, None
             loop.events.call_soon_threadsafe(setattr, self, "_pinged", None)
-            return None
-        running = running_context(loop)
-        blocker = running.get(context.current) if running else None
-        blocker = (blocker and blocker.stands_for) or blocker
+            return
+        blocker = _owner(running_context(loop))
         for attempt in list(self._flying):
-            if blocker and attempt.recording is not blocker:
+            if (blocker or not loop.ours) and attempt.recording is not blocker:
                 attempt.deadline += now - self._watched
-        nobody_will_end_it = blocker not in context.in_flight
-        if nobody_will_end_it and now - pinged > self._limits.timeout + GRACE:
+        if blocker in context.in_flight:  # its own time-out will come
+            self._stuck_since = None
+            return
+        self._stuck_since = self._stuck_since or now
+        # What an ended trial left running gets little patience. The caller's own code gets as much as an agent.
+        if now - self._stuck_since > GRACE + (GRACE if blocker else self._limits.timeout):
             self._leave(loop)
-        return blocker
 
     def _leave(self, loop: Loop) -> None:
         """Move to a new loop. The attempts that are trapped on the old one did no wrong, and start again."""
         retire(loop)
-        self._loop, self._pinged = shared_loop(), None
-        self._waiting.extendleft(attempt.job for attempt in reversed(list(self._flying)) if self._abandon(attempt))
+        with self._lock:
+            self._loop, self._pinged = shared_loop(), None
+            for attempt in reversed(list(self._flying)):
+                self._abandon(attempt)
+                self._waiting.appendleft(attempt.job)
         for _ in range(self._limits.concurrency):
             self._open_lane()
 
-    def _abandon(self, attempt: Attempt) -> bool:
-        if self._flying.pop(attempt, False) is False:
-            return False
+    def _abandon(self, attempt: Attempt) -> None:
+        del self._flying[attempt]
         attempt.give_up()
-        if attempt.task:
-            attempt.task.get_loop().call_soon_threadsafe(attempt.task.cancel)
-        interrupt(attempt.thread)
         if self._subject.environment:
-            self._clean_ups.append(start_thread(partial(_see_closed, attempt)))
-        return True
+            self._clean_ups.append(start_thread(attempt.see_closed))
 
 
-def _see_closed(attempt: Attempt) -> None:
-    time.sleep(GRACE)
-    attempt.close_from_outside()
+def _owner(running: Context | None) -> Recording | None:
+    """The recording of the attempt that some code belongs to."""
+    recording = running.get(context.current) if running else None
+    return (recording and recording.stands_for) or recording

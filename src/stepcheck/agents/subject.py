@@ -16,7 +16,7 @@ class Subject:
         self.wants = _keywords_wanted(agent, place)
         self.agent_is_async = _is_async(agent)
         self.environment_is_async = environment is not None and _is_async(environment)
-        self.environment_wants_case = environment is not None and bool(inspect.signature(environment).parameters)
+        self.environment_wants_case = environment is not None and _wants_case(environment, place)
         if inspect.isgeneratorfunction(environment):
             environment = contextmanager(environment)
         elif inspect.isasyncgenfunction(environment):
@@ -40,6 +40,21 @@ def _keywords_wanted(agent: Callable[..., Any], place: str) -> list[str]:
         how = f"An agent takes the input first, and may also name {', '.join(_OFFERED)}."
         raise InputError(f"{place}: the agent can't be called: {error}. {how}") from None
     return wants
+
+
+def _wants_case(environment: Callable[..., Any], place: str) -> bool:
+    try:
+        signature = inspect.signature(environment)
+    except ValueError:  # a built-in
+        return False
+    first = next(iter(signature.parameters.values()), None)
+    if first is None or first.kind is first.VAR_KEYWORD or (first.default is not first.empty and first.name != "case"):
+        return False
+    try:
+        signature.bind(None)
+    except TypeError as error:
+        raise InputError(f"{place}: the environment can't be called: {error}. It takes the case, or nothing.") from None
+    return True
 
 
 def _is_async(function: Any) -> bool:

@@ -5,7 +5,7 @@ import ctypes
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import Context, copy_context
 from typing import Any, NamedTuple
@@ -83,10 +83,16 @@ async def in_new_thread(work: Callable[[], Any]) -> Any:
 def on_loop(awaitable: Awaitable[Any], loop: Loop) -> Any:
     """Wait, from a plain thread, for something async."""
 
-    async def wait() -> Any:
+    async def awaited() -> Any:
         return await awaitable
 
-    return asyncio.run_coroutine_threadsafe(wait(), loop.events).result()
+    outcome = asyncio.run_coroutine_threadsafe(awaited(), loop.events)
+    try:
+        while not outcome.done():
+            wait([outcome], 0.05)  # an endless wait could not be interrupted
+        return outcome.result()
+    finally:
+        outcome.cancel()
 
 
 def interrupt(thread: int | None) -> None:

@@ -3,8 +3,8 @@
 from random import Random
 from typing import Any
 
-from stepcheck.agents.attempt import Attempt, Turn
-from stepcheck.formats.chat import is_message, read_messages
+from stepcheck.agents.attempt import Attempt, Turn, is_message_list
+from stepcheck.formats.chat import read_messages
 from stepcheck.model.errors import describe
 from stepcheck.model.trace import Trace
 from stepcheck.model.traits import Traits
@@ -59,16 +59,12 @@ def _conversation(attempt: Attempt) -> dict[str, Any]:
         output = turn.answer
         if attempt.job.case.user:
             steps.append({"kind": "message", "role": "user", "text": snapshot(turn.asked)})
-        if _is_message_list(output):
+        if is_message_list(output):
             own, output = _with_messages(own, turn, steps)
         elif attempt.job.case.user and output is not None:
             own = [*own, {"kind": "message", "role": "assistant", "text": output}]
         steps += own
     return {"steps": steps, "output": None if attempt.status == "timeout" else output}
-
-
-def _is_message_list(answer: Any) -> bool:
-    return isinstance(answer, list) and bool(answer) and all(map(is_message, answer))
 
 
 def _with_messages(recorded: list[RawStep], turn: Turn, earlier: list[RawStep]) -> tuple[list[RawStep], Any]:

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, TypedDict, Unpack
 
 from pydantic import Field, PositiveInt
@@ -104,8 +105,9 @@ class _Plan:
     def carry_out(self, stop: threading.Event, loop: Loop | None = None, progress: Progress | None = None) -> Run:
         settings, run, grade = self.settings, self.run, self.grader.grade
         limits = Limits(settings.concurrency, settings.timeout, settings.max_steps)
-        with kept(run, settings.store, stop) as writer:
-            for batch in Runner(self.subject, limits, self.jobs, loop).attempts(stop):
+        runner = Runner(self.subject, limits, self.jobs, loop)
+        with kept(run, settings.store, stop) as writer, closing(runner.attempts(stop)) as batches:
+            for batch in batches:
                 writer.save([grade(one.job.case, trace_of(one, run.variant), one.job.number) for one in batch])
                 if progress:
                     progress(run, len(self.jobs))
