@@ -1,0 +1,1 @@
+"""Statements that contradict a field of a structured result."""
