@@ -1,0 +1,1 @@
+"""Screens statements for support in the evidence, by how much of their wording it holds."""
