@@ -24,15 +24,18 @@ def opened(path: Path) -> Iterator[TextIO]:
 
 def read_text(path: Path) -> str:
     with opened(path) as file:
-        return _within_limit(file.read(MAX_CHARACTERS + 1), str(path))
+        return rest_of(file, path)
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+def rest_of(file: TextIO, path: Path) -> str:
+    return _within_limit(file.read(MAX_CHARACTERS + 1), str(path))
+
+
+def lines_of(file: TextIO, path: Path) -> Iterator[tuple[int, str]]:
     """The lines that aren't blank, numbered from 1."""
-    with opened(path) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_CHARACTERS + 1), ""), 1):
-            if not line.isspace():
-                yield number, _within_limit(line, f"{path}, line {number}")
+    for number, line in enumerate(iter(lambda: file.readline(MAX_CHARACTERS + 1), ""), 1):
+        if not line.isspace():
+            yield number, _within_limit(line, f"{path}, line {number}")
 
 
 def _within_limit(text: str, place: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from stepcheck.formats.files import read_lines, read_text
+from stepcheck.formats.files import lines_of, opened, rest_of
 from stepcheck.model.errors import InputError
 from stepcheck.model.values import MAX_DEPTH, snapshot
 
@@ -22,20 +22,20 @@ class Record(NamedTuple):
 
 
 def read_records(path: Path, parse: Callable[[str], Any]) -> Iterator[Record]:
-    """Each line of a JSON Lines file, or the one value of a JSON file."""
-    for count, (number, line) in enumerate(read_lines(path)):
-        try:
-            yield Record(f"{path}, line {number}", parse(line))
-        except (ValueError, RecursionError) as error:
-            spans_lines = line.strip() in ("{", "[") or path.suffix.lower() not in (".jsonl", ".ndjson")
-            if count == 0 and spans_lines:
-                yield _whole(path, parse)
-                return
-            raise InputError(f"{path}, line {number}{_cause(error)}") from None
+    """Each line of a JSON Lines file, or the one value of a JSON file. It is read once, so it may be a pipe."""
+    with opened(path) as file:
+        for count, (number, line) in enumerate(lines_of(file, path)):
+            try:
+                yield Record(f"{path}, line {number}", parse(line))
+            except (ValueError, RecursionError) as error:
+                spans_lines = line.strip() in ("{", "[") or path.suffix.lower() not in (".jsonl", ".ndjson")
+                if count == 0 and spans_lines:
+                    yield _whole(path, "\n" * (number - 1) + line + rest_of(file, path), parse)
+                    return
+                raise InputError(f"{path}, line {number}{_cause(error)}") from None
 
 
-def _whole(path: Path, parse: Callable[[str], Any]) -> Record:
-    text = read_text(path)
+def _whole(path: Path, text: str, parse: Callable[[str], Any]) -> Record:
     try:
         return Record(str(path), parse(text))
     except (ValueError, RecursionError) as error:
@@ -46,7 +46,8 @@ def _whole(path: Path, parse: Callable[[str], Any]) -> Record:
 def _cause(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         cut_off = not error.doc[error.pos :].strip() or error.msg.startswith(("Unterminated", "Invalid control"))
-        cause = "it breaks off" if cut_off else f"{error.msg.lower()} at column {error.colno}"
+        near = " ".join(error.doc[max(0, error.pos - 20) : error.pos + 20].split())
+        cause = "it breaks off" if cut_off else f"{error.msg.lower()} at column {error.colno}, near {near!r}"
         return f": not valid JSON: {cause}"
     return f": {TOO_DEEP if isinstance(error, RecursionError) else error}"
 

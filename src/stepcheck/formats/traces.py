@@ -14,11 +14,18 @@ from stepcheck.model.errors import InputError
 from stepcheck.model.trace import Trace
 from stepcheck.model.values import show, snapshot
 
+_UNREAD = {
+    **dict.fromkeys((".gz", ".zip", ".zst"), "compressed files are not read. Unpack it first."),
+    **dict.fromkeys((".csv", ".tsv", ".xlsx", ".yaml", ".yml"), "traces are read from JSON or JSON Lines"),
+}
+
 
 def read_traces(paths: Iterable[Path]) -> Iterator[Trace]:
     """Streams the traces. Those of a flat log come last, as their steps may be spread over all the files."""
     log = StepLog()
     for path in paths:
+        if path.suffix.lower() in _UNREAD:
+            raise InputError(f"{path}: {_UNREAD[path.suffix.lower()]}")
         found = False
         for place, value in _items(path):
             found = True

@@ -11,7 +11,7 @@ import yaml
 from stepcheck.formats.files import read_text
 from stepcheck.formats.json_records import TOO_DEEP, Record
 from stepcheck.model.errors import InputError
-from stepcheck.model.values import MAX_DEPTH
+from stepcheck.model.values import MAX_DEPTH, shorten
 
 MAX_ALIASED_VALUES = 2_000_000
 _JSON_SCALAR = re.compile(r"true|false|null|-?(?:0|[1-9][0-9]{0,200})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
@@ -20,13 +20,17 @@ _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 def read_yaml(path: Path) -> list[Record]:
     """Each document in the file."""
-    builder = _Builder(path, yaml.parse(read_text(path), Loader=_PARSER))
+    text = read_text(path)
+    builder = _Builder(path, yaml.parse(text, Loader=_PARSER))
     try:
         return [Record(str(path), document) for document in builder.documents() if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         opened = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise InputError(f"{path}{line}: not valid YAML: {error.problem}{opened}") from None
+        # As a literal, the line shows a tab or a no-break space that an editor hides.
+        written = text.splitlines()[error.problem_mark.line :][:1] if error.problem_mark else []
+        quoted = f". The line reads {shorten(written[0], 60)!r}" if written else ""
+        raise InputError(f"{path}{line}: not valid YAML: {error.problem}{opened}{quoted}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None
 
