@@ -132,4 +132,7 @@ def _digest(text: str) -> str:
 
 
 def _utc(moment: datetime) -> datetime:
-    return moment.astimezone(UTC).replace(tzinfo=None)
+    try:
+        return moment.astimezone(UTC).replace(tzinfo=None)
+    except OverflowError:  # some loggers write the year 1 for "never"
+        return moment.replace(tzinfo=None)

@@ -7,37 +7,56 @@ from typing import Any
 
 MASK = "***"
 _SECRET_NAME = re.compile(
-    r"(?:api_?key|(?:access|secret|private|judge)_?key|token|secret|password|passwd|authorization|credentials?)$",
+    r"(?:api_?key|(?:access|secret|private|judge)_?key|secret|password|passwd|authorization|credentials?"
+    r"|(?<!eos_)(?<!bos_)(?<!pad_)(?<!stop_)token)$",
     re.IGNORECASE,
 )
-# Replacing a plain word or a number wherever it occurs would damage the JSON around it.
+# A short text, a word or a number also occurs in ordinary data, where masking it would change the grade.
 _TOO_PLAIN = re.compile(r".{0,7}|[a-z_]{0,24}|[-+\d.eE]+")
+# PARTITION_KEY and its like hold no secret, so any other *_KEY counts only if its value looks generated.
+_GENERATED = re.compile(r"[A-Za-z0-9+/]{16}")
 # Each shape is looked for only in a text that holds its mark, which is far cheaper than searching every text.
 _SHAPES = {
-    "sk-": re.compile(r"(?<![A-Za-z0-9])sk-[\w-]{20,}", re.ASCII),
-    "Bearer ": re.compile(r"(?<=Bearer )[\w.~+/=-]{16,}", re.ASCII),
-    "://": re.compile(r'(?<=://)[^\s/@:"\\]*:[^\s/@"\\]+(?=@)'),
+    "sk-": re.compile(r"(?<![A-Za-z0-9])sk-(?=[\w-]*[A-Za-z0-9]{16})[\w-]{20,}", re.ASCII),
+    "Bearer ": re.compile(r"(?<=Bearer )(?![a-z-]{0,30}(?![\w~+/=-]|\.\w))[\w.~+/=-]{16,}", re.ASCII),
+    "://": re.compile(r'(?<=://)[^\s/@:"?#]*:[^\s/@"?,]+(?=@)'),
 }
+_IDS = ("run_id", "case_id", "trace_id")  # rows are found by these
 
 
 class Scrubber:
     """Masks, in a JSON text, the values of secret environment variables and whatever has a credential's shape."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
-        secrets = {
-            json.dumps(value, ensure_ascii=False)[1:-1]
-            for name, value in environment.items()
-            if (_SECRET_NAME.search(name) or name.upper().endswith("_KEY")) and not _TOO_PLAIN.fullmatch(value)
-        }
+        secrets = {value for name, value in environment.items() if _is_secret(name, value)}
         self._secrets = sorted(secrets, key=len, reverse=True)
+        self._marks = [*_SHAPES, *(json.dumps(secret, ensure_ascii=False)[1:-1] for secret in secrets)]
 
-    def __call__(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, MASK)
-        for mark, shape in _SHAPES.items():
-            if mark in text:
-                text = shape.sub(MASK, text)
-        return text
+    def __call__(self, document: str) -> str:
+        if not any(mark in document for mark in self._marks):
+            return document
+        value = json.loads(document)
+        masked = self._masked(value)
+        return document if masked == value else json.dumps(masked, ensure_ascii=False, separators=(",", ":"))
+
+    def _masked(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._masked(item) for item in value]
+        if isinstance(value, dict):
+            return {self._masked(key): item if key in _IDS else self._masked(item) for key, item in value.items()}
+        if isinstance(value, str):
+            for secret in self._secrets:
+                value = value.replace(secret, MASK)
+            for mark, shape in _SHAPES.items():
+                if mark in value:
+                    value = shape.sub(MASK, value)
+        return value
+
+
+def _is_secret(name: str, value: str) -> bool:
+    if _TOO_PLAIN.fullmatch(value):
+        return False
+    return bool(_SECRET_NAME.search(name) or (name.upper().endswith("_KEY") and _GENERATED.search(value)))
 
 
 def without_secrets(settings: Any) -> Any:

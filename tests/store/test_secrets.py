@@ -1,0 +1,72 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stepcheck import grade, load_traces
+from stepcheck.store.secrets import Scrubber, without_secrets
+from stepcheck.workflows.lookup import find_run
+
+KEY = "sk-" + "Made0Up1" * 4
+
+
+def scrubbed(value, **environment):
+    return json.loads(Scrubber(environment)(json.dumps(value, ensure_ascii=False)))
+
+
+def test_no_secret_reaches_the_stores_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("LIBRARY_TOKEN", "Shelf-9-Ladder")
+    trace = {
+        "variant": {"name": "v", "api_key": "Short1"},
+        "output": f"Shelf-9-Ladder {KEY}",
+        "steps": [{"tool": {"name": "find", "args": {"url": "db://ann:Pa55word@db.invalid"}}}],
+    }
+    grade({"case_id": "c", "expect_output": "no", "expect_tools": []}, trace)
+    stored = b"".join(file.read_bytes() for file in tmp_path.glob("store.db*"))
+    assert b"db.invalid" in stored
+    assert [s for s in ("Shelf-9-Ladder", "Short1", KEY, "Pa55word") if s.encode() in stored] == []
+
+
+@pytest.mark.parametrize("before", ["", "key:\n", "\t", "密钥", '"'])
+def test_a_key_is_masked_whatever_stands_before_it(before):
+    assert scrubbed([before + KEY]) == [before + "***"]
+
+
+def test_a_bearer_token_is_masked():
+    assert scrubbed("Bearer abc.DEF123.ghi456jkl") == "Bearer ***"
+
+
+@pytest.mark.parametrize(
+    "ordinary",
+    [
+        "task-0123456789abcdef0123456789",
+        "sk-learn-pipeline-tutorial-notes",
+        "Bearer responsibilities apply",
+        "http://shop.invalid:8080?mail=ann@shop.invalid",
+        "tenant-42 password 12345678",
+    ],
+)
+def test_ordinary_text_is_left_alone(ordinary):
+    assert scrubbed(ordinary, PARTITION_KEY="tenant-42", DB_PASSWORD="password", PIN_TOKEN="12345678") == ordinary
+
+
+def test_a_secret_that_looks_like_json_does_not_damage_it():
+    value = {"sizes": [1234, 5678], "text": "\nAbc-1234"}
+    assert scrubbed(value, A_TOKEN="1234, 5678", B_TOKEN="nAbc-1234") == value
+
+
+@given(st.text('nu0\\"{}:, \n图', max_size=8), st.text('nu0\\"{}:, \n图', min_size=8, max_size=12))
+def test_any_secret_goes_and_the_shape_stays(around, secret):
+    secret += "Z"
+    assert scrubbed({"a": [f"{around}|{secret}|", 1.5]}, MY_SECRET=secret) == {"a": [f"{around}|***|", 1.5]}
+
+
+def test_a_run_whose_ids_look_like_keys_can_be_read_back():
+    grade({"case_id": KEY}, {"trace_id": KEY, "steps": []})
+    assert [trace.trace_id for trace in load_traces(find_run("latest", None))] == [KEY]
+
+
+def test_settings_lose_credentials_and_keep_the_rest():
+    plain = {"max_tokens": 5, "eos_token": "</s>", "api_key_env": "MY_KEY"}
+    assert without_secrets(plain | {"headers": [{"X-Api-Key": "x"}]}) == plain | {"headers": [{"X-Api-Key": "***"}]}
