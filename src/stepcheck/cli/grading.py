@@ -8,7 +8,7 @@ from typer import Argument, Option
 from stepcheck.cli.options import AsJson, Gates, StoreFile, Strict, SuiteFile
 from stepcheck.cli.output import Output
 
-_FILES = Argument(metavar="FILE...", help="Traces, as JSON or JSON Lines.", show_default=False)
+_FILES = Argument(metavar="FILE", help="Traces, as JSON or JSON Lines.", show_default=False)
 
 
 def grade(

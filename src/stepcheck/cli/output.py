@@ -35,8 +35,11 @@ class Output:
         self._write(_as_a_list(lines) if self.as_json else (f"{line}\n" for line in lines))
 
     def _write(self, pieces: Iterable[str]) -> None:
-        self._data.writelines(piece.encode("utf-8", "backslashreplace") for piece in pieces)
-        self._data.flush()
+        try:
+            self._data.writelines(piece.encode("utf-8", "backslashreplace") for piece in pieces)
+            self._data.flush()
+        except BrokenPipeError:  # `head` has read enough. Typer would exit 1, which says that the agent failed.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._data.fileno())
 
     def lines(self, lines: Iterable["Line"]) -> None:
         from rich.console import Console
@@ -57,7 +60,7 @@ class Output:
         from stepcheck.workflows.lookup import graded_trials
 
         shown = graded_trials(run, worth_showing(run, failures_shown))
-        self.lines([*failures(run, shown, self.store), *summary(run, groupings or ("difficulty", "category"))])
+        self.lines([*failures(run, shown, self.store), *summary(run, groupings)])
 
     def follow(self, work: Callable[["Progress | None"], "Run"]) -> "Run":
         """Do the work under a progress bar. After Ctrl-C, show what had finished and leave."""

@@ -84,7 +84,7 @@ def left_over(run: Run) -> list[str]:
         if names:
             notes.append(f"{counted(len(names), noun)} had no {lacking}: {some(names)}")
     if run.repeated_traces:
-        notes.append(f"{counted(run.repeated_traces, 'trace')} came again with the same id and content, and count once")
+        notes.append(f"{counted(run.repeated_traces, 'trace')} left out for repeating an earlier one, id and all")
     return notes
 
 

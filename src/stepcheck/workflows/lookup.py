@@ -34,6 +34,8 @@ def find_run_or_trace(name: str, location: Location) -> Run | tuple[str, Graded]
     with Store(location, create=False) as store:
         runs, traces = _run_ids(store, name), queries.trace_ids(store, name, _FEW) if name else []
         if not runs and not traces:
+            if Path(name).suffix in (".json", ".jsonl"):
+                raise InputError(f"{name}: no such file")
             raise InputError(f'{store.name}: no run or trace "{name}". "stepcheck runs" lists the runs.')
         found = _only(name, runs + traces, "run or trace")
         return settled(queries.read_run(store, found)) if found in runs else queries.latest_grading(store, found)

@@ -20,7 +20,7 @@ _URGENCY = {"fail": 0, "error": 1, "undecided": 2}
 
 def worth_showing(run: Run, limit: int | None) -> list[Trial]:
     """Every trial that didn't pass; or, under a limit, the first of each case, failures before the rest."""
-    unpassed = [trial for trial in run.trials if trial.status != "pass"]
+    unpassed = _unpassed(run)
     if limit is None:
         return unpassed
     firsts: dict[str, Trial] = {}
@@ -29,9 +29,15 @@ def worth_showing(run: Run, limit: int | None) -> list[Trial]:
     return list(firsts.values())[:limit]
 
 
+def _unpassed(run: Run) -> list[Trial]:
+    """An imported trace has no case to pass, so undecided is the best it can do."""
+    fine = ("pass", "undecided") if run.kind == "import" else ("pass",)
+    return [trial for trial in run.trials if trial.status not in fine]
+
+
 def failures(run: Run, shown: Iterable[Graded], store: str | None) -> Iterator[Line]:
     trials_of = Counter(trial.case_id for trial in run.trials)
-    left = sum(trial.status != "pass" for trial in run.trials)
+    left = len(_unpassed(run))
     for graded in shown:
         left -= 1
         yield from failure(graded, trials_of[graded.trial.case_id], command_for(run, graded.trial, store))

@@ -14,7 +14,8 @@ _MOST_K = 10
 _MOST_GROUPS = 20
 
 
-def summary(run: Run, groupings: Sequence[str] = ("difficulty", "category")) -> Iterator[Line]:
+def summary(run: Run, groupings: Sequence[str] = ()) -> Iterator[Line]:
+    """The rates are split by `groupings`, or else by difficulty and category where the cases have them."""
     figures = run.summary
     assert figures
     yield line(
@@ -22,8 +23,9 @@ def summary(run: Run, groupings: Sequence[str] = ("difficulty", "category")) -> 
     )
     if figures.trials:
         blocks = [rates(figures), _repeats(figures), table(list(_breakdown(figures)))]
-        blocks += [_groups(name, figures.by.get(name, {})) for name in groupings]
-        for block in map(list, [*blocks, table([[dim("note"), note] for note in _notes(run, figures)])]):
+        blocks += [_groups(name, figures.by.get(name, {})) for name in groupings or ("difficulty", "category")]
+        notes = [*_notes(run, figures), *(f"no case has a {name}" for name in groupings if not figures.by.get(name))]
+        for block in map(list, [*blocks, table([[dim("note"), note] for note in notes])]):
             yield from [line(), *block] if block else []
     yield line()
     yield from table([_gate(gate.gate, gate.outcome, gate.value) for gate in figures.gates], indent=0)
@@ -88,6 +90,8 @@ def brief(rate: Rate) -> str:
 
 def _notes(run: Run, figures: Summary) -> Iterator[str]:
     yield from words.left_over(run)
+    if run.kind == "import" and figures.status["undecided"]:
+        yield 'with no case to say what success is, a trace with nothing wrong is undecided; "grade" takes a suite'
     if figures.unchecked:
         yield "not checked: " + ", ".join(f"{field} in {counted(n, 'trial')}" for field, n in figures.unchecked.items())
     for kind in ("write", "read"):

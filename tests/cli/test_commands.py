@@ -1,0 +1,121 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from stepcheck import grade
+from stepcheck.workflows.lookup import list_runs
+from tests.running import COMMAND
+
+CASE = {"case_id": "借书📚", "expect_output": "好", "tags": ["loans"]}
+RIGHT, WRONG = ({"trace_id": name, "output": said, "steps": []} for name, said in (("right", "好"), ("wrong", "不")))
+
+
+@pytest.mark.parametrize(
+    ("case", "traces", "options", "status"),
+    [
+        (CASE, [RIGHT], [], 0),
+        (CASE, [RIGHT, WRONG], [], 1),
+        (CASE, [RIGHT, WRONG], ["--gate", "success >= 50%"], 0),
+        (CASE, [RIGHT], ["--gate", "success >= 0.5", "--gate", "pass < 1"], 1),
+        ({"case_id": "c"}, [RIGHT], [], 3),
+        ({"case_id": "c"}, [RIGHT], ["--gate", "success >= 0.5"], 3),
+    ],
+)
+def test_the_exit_status_is_the_verdict(project, case, traces, options, status):
+    done = project.call("grade", project.write("s.json", case), project.write("t.jsonl", traces), *options)
+    assert (done.returncode, done.stderr) == (status, "")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["grade", "typo.yaml", "t.jsonl"], 'typo.yaml, case a: unknown key "tag\\n". Did you mean "tags"?'),
+        (["grade", "s.json", "t.jsonl", "--json"], "t.jsonl, line 2: not valid JSON: it breaks off"),
+        (["import", "gone.jsonl"], "gone.jsonl: no such file or directory"),
+        (["runs", "--store", "s.json"], "s.json: the store can't be used: file is not a database"),
+        (["export", "run", "gone.jsonl"], "gone.jsonl: no such file"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line_and_no_run(project, words, message):
+    project.write("typo.yaml", r'{case_id: a, "tag\n": x}')
+    project.write("s.json", CASE)
+    project.write("t.jsonl", '{"steps": []}\n{"steps":')
+    done = project.call(*words)
+    assert (done.returncode, done.stdout, done.stderr) == (2, "", message + "\n")
+    assert list_runs(None) == []
+
+
+def test_json_is_one_document_whatever_the_agent_prints(project):
+    agent = """
+        import os
+        print("on import")
+
+        def answer(message):
+            print("from Python")
+            os.write(1, b"from below")
+            return "ok"
+    """
+    project.write("noisy.py", agent)
+    project.write("s.yaml", "agent: noisy:answer\ncases: [{case_id: a, expect_output: ok}]")
+    done = project.call("run", "s.yaml", "--json")
+    assert json.loads(done.stdout)["status"]["pass"] == 1
+    assert all(noise in done.stderr for noise in ("on import", "from Python", "from below"))
+
+
+def test_runs_and_show_print_the_same_summary(project):
+    grade(CASE, RIGHT)
+    run = grade(CASE, [RIGHT, WRONG])
+    assert project.json("runs", "--limit", 1) == [project.json("show", "latest")] == [run.overview()]
+
+
+def test_show_prints_a_trace_with_its_trial(project):
+    grade(CASE, WRONG)
+    shown = project.json("show", "wrong")
+    assert (shown["output"], shown["trial"]["status"]) == ("不", "fail")
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_an_exported_run_is_shown_without_a_store(project, options):
+    grade(CASE, [RIGHT, WRONG])
+    project.write("run.json", project.call("export", "run", "latest", *options).stdout)
+    done = project.call("show", "run.json", "--by", "tag", "--store", "none.db")
+    assert done.returncode == 0
+    assert all(part in done.stdout for part in ("FAIL 借书📚", "loans", "1 passed, 1 failed"))
+    assert not (project.path / "none.db").exists()
+
+
+def test_a_reader_that_leaves_early_is_no_failure():
+    grade(CASE, RIGHT | {"output": "x" * 500_000})
+    with subprocess.Popen([*COMMAND, "export", "traces"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as export:
+        export.stdout.close()
+        assert (export.stderr.read(), export.wait()) == (b"", 0)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no /dev/stdin")
+def test_indented_json_can_be_piped_in():
+    piped = json.dumps([RIGHT, WRONG], indent=2).encode()
+    printed = subprocess.check_output([*COMMAND, "import", "/dev/stdin", "--json"], input=piped)
+    assert json.loads(printed)["trials"] == 2
+
+
+def test_a_gbk_console_shows_what_it_can_and_data_stays_utf_8(project):
+    grade(CASE, WRONG)
+    console = {"PYTHONIOENCODING": "gbk"}
+    assert r"FAIL 借书\U0001f4da" in project.call("show", env=console, encoding="gbk").stdout
+    assert json.loads(project.call("export", "trials", "latest", env=console).stdout)["case_id"] == "借书📚"
+
+
+@pytest.mark.parametrize("words", [["--help"], ["--version"]])
+def test_help_imports_nothing_heavy(words):
+    code = """
+import atexit, sys
+atexit.register(lambda: print(*sys.modules, file=sys.stderr))
+from stepcheck.cli.main import main
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True, check=True)
+    loaded = set(done.stderr.split())
+    assert "typer" in loaded
+    assert not loaded & {"alembic", "asyncio", "jsonschema", "numpy", "pydantic", "rich", "scipy", "sqlalchemy", "yaml"}
