@@ -1,0 +1,1 @@
+"""An agent's word that it did something, held against what its calls did."""

@@ -1,0 +1,87 @@
+"""Whether an English clause says that something has been done. All text here is in lower case."""
+
+from stepcheck.checks.grounding.claims.actions import BY_NOUN
+from stepcheck.checks.grounding.claims.claim import Voice
+from stepcheck.text.page import pattern
+
+LIGHT_PARTICIPLES = ("issued", "processed", "initiated", "completed", "complete", "made", "placed", "confirmed",
+                     "successful", "went through", "gone through")  # fmt: skip
+
+_ADVERBS = r"(?:(?:[a-z]+ly|now|just|already|also|all|both|then|indeed|since|(?:gone|went) ahead and) )*"
+_I = rf"\b(?:i|we)(?:'ve| {_ADVERBS}have)? {_ADVERBS}"
+_FIRST_PERSON = pattern(rf"{_I}$")
+_FIRST_PERSON_AND = pattern(
+    rf"{_I}(?:[a-z]+ed|sent|paid|made|found)\b(?:(?!\b(?:that|which|you|is|was|are|were)\b).)*(?: and|,) {_ADVERBS}$"
+)
+_PERFECT = pattern(rf"(?:\bhas|\bhave|'s|'ve) {_ADVERBS}been {_ADVERBS}(?:[a-z]+ed and {_ADVERBS})?$")
+_PAST = pattern(rf"\b(?:was|were|got) {_ADVERBS}$")
+_PRESENT = pattern(rf"(?:\bis|\bare|'s|'re) {_ADVERBS}$")
+_HEADLINE = pattern(rf"^\W*(?:(?:your |the )?[a-z]+ (?:#?[\w-]*\d[\w-]* )?)?{_ADVERBS}$")
+_HEADLINE_ENDS = pattern(r"(?: successfully)?\s*(?:[.!,;✅]|$)")
+_HEADLINE_GOES_ON = pattern(r" (?:[$¥€£]\d|your |order )")
+_FRESH = pattern(r"\b(?:successfully|now|just)\b")
+_HISTORY = pattern(r"\b(?:already|previously|originally|initially|earlier|ago|last (?:week|month|year))\b")
+_HABIT = pattern(r"\b(?:usually|typically|normally|generally|always|automatically|only|often|within|after|when)\b")
+_UNREAL = pattern(
+    r"\b(?:if|once|unless|until|whether|when|whenever|after|before|as soon as|in case|provided|assuming|suppose"
+    r"|ensure|make sure|(?:to|can't|cannot|not|please) (?:confirm|verify|check|say|tell|see)|mention(?:ed)?|said|says?"
+    r"|believe|think|thought|claim(?:ed|s)?|stated?|told|wish|hope|may|might|would|could|should|must|will"
+    r"|no|not|none|nothing|neither|nor|never|unable|cannot|any)\b|n't\b"
+)
+_CONDITION_FIRST = pattern(r"^\W*(?:if|once|unless|when|whenever|as soon as|in case|assuming|suppose|should)\b")
+_CONDITION_LAST = pattern(r"\b(?:if|unless|provided|as long as|once)\b")
+_RELATIVE = pattern(
+    r"\b(?:that|which|who|what|how|where|why)(?: (?:i|we|you|it|they))?(?:'ve| have| has| was| were| is| are)? (?:been )?$"
+)
+_NOT_THE_DEED = pattern(
+    r" (?:by (?!me\b|us\b)|no\b|nothing\b|none\b|neither\b|attention\b|(?:\w+ ){0,2}(?:below|above)\b)"
+)
+_NOUN = "|".join(BY_NOUN)
+_OBJECT = pattern(
+    rf" (?:(?!for |to |of |that |your |the ).{{1,12}}? |your |the ){{0,4}}?({_NOUN})s?\b(?! (?:details|policy|status|method))"
+)
+_SUBJECT = pattern(
+    rf"^\W*(?:(?!for |to |of |on )\S+ ){{0,4}}?({_NOUN})s?\b(?! (?:details|policy|status|method|id|number))"
+)
+
+
+def voice(lead: str, before: str, after: str) -> Voice | None:
+    """How the participle between `before` and `after` is meant. `lead` is the sentence up to it."""
+    if _UNREAL().search(before) or _CONDITION_FIRST().match(lead) or _NOT_THE_DEED().match(after):
+        return None
+    if _FIRST_PERSON().search(before) or (_FIRST_PERSON_AND().search(lead) and not _UNREAL().search(lead)):
+        return "state" if _RELATIVE().search(before) else "own"
+    if _CONDITION_LAST().search(after) or _RELATIVE().search(before):
+        return None
+    found = _passive(before, after)
+    return "state" if found and _HISTORY().search(f"{before} {after}") else found
+
+
+def _passive(before: str, after: str) -> Voice | None:
+    succeeded = before.endswith("successfully ") or after.startswith(" successfully")
+    if _PERFECT().search(before):
+        return "own" if succeeded else "done"
+    if _PAST().search(before):
+        return "own" if succeeded else "state"
+    if present := _PRESENT().search(before):
+        if succeeded or _FRESH().search(present[0]):
+            return "done"
+        return None if _HABIT().search(f"{before} {after}") or before.endswith("are ") else "state"
+    if _HEADLINE().match(before) and "you" not in before.split():
+        bare = not before.strip(" -").removesuffix("successfully")
+        if (bare and _HEADLINE_GOES_ON().match(after)) or _HEADLINE_ENDS().match(after):
+            return "own" if succeeded else "state"
+    return None
+
+
+def deed(before: str, after: str) -> str | None:
+    """The noun that gives a light verb its meaning: "issued a refund", "the refund has been issued"."""
+    found = _OBJECT().match(after) if _FIRST_PERSON().search(before) or before.endswith("and ") else None
+    found = found or _SUBJECT().match(before)
+    return found[1] if found else None
+
+
+def asserts(lead: str, before: str, after: str) -> bool:
+    """Whether a phrase that is a claim by itself is stated as a fact."""
+    future = before.endswith(("be ", "being ", "'ll ", "to ")) or _CONDITION_LAST().search(after)
+    return not (future or _UNREAL().search(before) or _CONDITION_FIRST().match(lead))

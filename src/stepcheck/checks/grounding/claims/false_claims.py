@@ -1,0 +1,148 @@
+"""`false_claim`: the agent says that something was done, and no working call or evidence shows it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from math import inf
+
+from stepcheck.checks.calls import Call
+from stepcheck.checks.grounding.claims.actions import actions_of
+from stepcheck.checks.grounding.claims.claim import Claim
+from stepcheck.checks.grounding.claims.reading import Phrases, read_claims
+from stepcheck.checks.grounding.claims.reports import reports, shows_money_back
+from stepcheck.checks.grounding.claims.subjects import is_about, subjects, tokens
+from stepcheck.checks.grounding.doubt import Doubt
+from stepcheck.checks.grounding.evidence import Evidence
+from stepcheck.model.traits import Traits, name_words
+from stepcheck.model.values import from_text
+from stepcheck.text.page import narrow, pattern, spellings
+
+_ADDRESSED = pattern(r"\b(?:your?|order|booking|reservation|refund)\b|[您你]|订单|^\W*已")
+_TO_THE_USER = pattern(r"\b(?:your?|order|booking|reservation)\b|\b(?:i|we)(?:'ve| have)\b|[您你]|订单|我已|^\W*已")
+
+
+def false_claims(
+    text: str, position: int, calls: list[Call], evidence: Evidence, declared: Mapping[str, Traits]
+) -> Iterator[Doubt]:
+    """`text` was said to the user at `position` among the steps. `declared` has every tool known by name."""
+    reported = set()
+    for claim in read_claims(text, _phrases(declared)):
+        # A model may write its message and make the call in one breath, so the whole turn counts.
+        turn_ends = min((s.position for s in evidence.of_kind("user") if s.position > position), default=inf)
+        made = [call for call in calls if call.position < turn_ends]
+        if claim.start not in reported and (why := _Hearing(claim, made, evidence, declared, turn_ends).objection()):
+            reported.add(claim.start)
+            yield Doubt(claim.start, claim.end, why)
+
+
+def _phrases(declared: Mapping[str, Traits]) -> Phrases:
+    phrases: dict[str, frozenset[str]] = {}
+    for tool, traits in declared.items():
+        for phrase in traits.claims or ():
+            if plain := narrow(phrase).lower().strip():
+                phrases[plain] = phrases.get(plain, frozenset()) | {tool}
+    return phrases
+
+
+@dataclass(slots=True)
+class _Hearing:
+    """One claim, and all that had happened when it was made."""
+
+    claim: Claim
+    calls: list[Call]
+    evidence: Evidence
+    declared: Mapping[str, Traits]
+    until: float
+
+    def objection(self) -> str | None:
+        attempts = self._closest([call for call in self.calls if self._does_it(call.name)])
+        named = subjects(self.claim.clause, self.calls)
+        for key, subject in sorted((key, subject) for key, ids in named.items() for subject in ids) or [("", "")]:
+            own = [call for call in attempts if not subject or is_about(call, key, subject)]
+            if any(map(_took_effect, own)) or self._is_excused(own, {subject} - {""}):
+                continue
+            if own:
+                return f"but {own[-1].name} failed at step {own[-1].step.step_index}: {own[-1].short_error}"
+            if other := next(filter(_took_effect, attempts), None):
+                return f"but no call did that for {subject}: step {other.step.step_index} was {other.tool.signature()}"
+            return "but no call did that"
+        return None
+
+    def _does_it(self, tool: str) -> bool:
+        return tool in self.claim.tools or self.claim.action in (actions_of(tool) or ())
+
+    def _closest(self, attempts: list[Call]) -> list[Call]:
+        """Of update_seat and update_meal, "your meal was updated" is about the second."""
+        said = {word.removesuffix("s") for word in tokens(self.claim.clause)}
+        words = {call.name: {word.removesuffix("s") for word in name_words(call.name)} for call in attempts}
+        shared = set.intersection(*words.values()) if words else set()
+        return [call for call in attempts if said & (words[call.name] - shared)] or attempts
+
+    def _is_excused(self, failures: list[Call], about: set[str]) -> bool:
+        if not failures and not self._is_about_the_agents_work():
+            return True
+        since = failures[0].position if failures else -1
+        others = [call for call in self.calls if _took_effect(call) and not self._does_it(call.name)]
+        if any(call.position > since and self._may_have_done_it(call, bool(failures)) for call in others):
+            return True
+        return self._is_reported(about, bool(failures))
+
+    def _has_a_tool(self) -> bool:
+        return any(map(self._does_it, (*self.declared, *(call.name for call in self.calls))))
+
+    def _is_about_the_agents_work(self) -> bool:
+        """With no attempt to go by, the words themselves must show that this is no news item or old record."""
+        claim, action = self.claim, self.claim.action
+        if claim.voice != "own" and self.evidence.incomplete:
+            return False
+        if action and action.standing and claim.voice != "own" and self._saw_a_record():
+            return False
+        if claim.tools:
+            return True
+        if self._has_a_tool():
+            return claim.voice != "state" or bool(_ADDRESSED().search(claim.clause))
+        return bool(action and action.worldly and claim.voice != "state" and _TO_THE_USER().search(claim.clause))
+
+    def _saw_a_record(self) -> bool:
+        return self.claim.voice == "state" or any(
+            source.value and not isinstance(source.value, str) and source.position < self.until
+            for source in self.evidence.of_kind("result")
+        )
+
+    def _may_have_done_it(self, call: Call, after_failure: bool) -> bool:
+        action, does = self.claim.action, actions_of(call.name)
+        if call.declared_read:
+            return False
+        if does is None:  # bash, execute_sql; but a tool with `claims` has said what it does
+            return not call.traits.claims
+        if action is None or not (does or call.writes):
+            return False
+        causes = spellings(action.comes_with)
+        if causes != ["*"] and not any(other.name in causes for other in does):
+            return False
+        if action.name == "refund" and shows_money_back(from_text(call.tool.result)):
+            return True
+        if action.name in tokens(call.tool.args) or self.claim.word in tokens(call.tool.args):
+            return True  # update_order(status="cancelled")
+        return not after_failure and not (action.worldly and self._has_a_tool())
+
+    def _is_reported(self, about: set[str], after_failure: bool) -> bool:
+        arguments = {call.position: call.tool.args for call in self.calls}
+        sources = self.evidence.of_kind("result", "error")
+        if self.claim.voice != "own" and not after_failure:
+            sources += self.evidence.of_kind("reference", "user", "system")
+        for source in sources:
+            context = arguments.get(source.position)
+            if source.position >= self.until or (about and context and not about & tokens([source.value, context])):
+                continue
+            if reports(source.value, self.claim, about, context):
+                return True
+        return False
+
+
+def _took_effect(call: Call) -> bool:
+    """It worked, and its result doesn't say otherwise."""
+    result = from_text(call.tool.result)
+    if not isinstance(result, dict) or call.tool.fault:
+        return call.worked
+    refused = result.get("success") is False or result.get("ok") is False or result.get("status") in ("failed", "error")
+    return call.worked and not refused and not (result.keys() == {"error"} and result["error"])

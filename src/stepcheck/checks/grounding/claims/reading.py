@@ -1,0 +1,89 @@
+"""Finds the claims in a text."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+from stepcheck.checks.grounding.claims import chinese, english
+from stepcheck.checks.grounding.claims.actions import BY_CHINESE, BY_NOUN, BY_PARTICIPLE, Action
+from stepcheck.checks.grounding.claims.claim import Claim, Voice
+from stepcheck.text.page import narrow, pattern
+from stepcheck.text.sentences import sentences
+
+Phrases = Mapping[str, frozenset[str]]
+"""Each phrase of the tools' `claims`, in lower case, and the tools that have it."""
+
+_ENGLISH = frozenset({*BY_PARTICIPLE, *(words.split()[-1] for words in english.LIGHT_PARTICIPLES)})
+_WORD = pattern("[a-z]+")
+_CHINESE = pattern("|".join(BY_CHINESE))
+_VERB = pattern(rf"\b(?:{'|'.join([*BY_PARTICIPLE, *english.LIGHT_PARTICIPLES])})\b(?!-)|{'|'.join(BY_CHINESE)}")
+_QUOTED = pattern(r'```[\s\S]*?```|“[^“”\n]*”|「[^「」\n]*」|(?<!\S)"[^"\n]*"|(?m:^>.*)')
+_BREAK = pattern(
+    r"[,:](?!\d)|[;，—]| - |\b(?:but|so|however|because|although|though|while)\b"
+    r"|\band (?=(?:i|we|you|your|the|an?|it)\b)|但是?|不过|并且"
+)
+_REACH = 240  # how far from a verb its grammar is looked for, which keeps a text with no stops linear
+
+
+def read_claims(text: str, phrases: Phrases) -> Iterator[Claim]:
+    plain = narrow(text).lower()
+    if not _has_a_claim_word(plain, phrases):
+        return
+    plain = _QUOTED().sub(lambda quoted: " " * len(quoted[0]), plain)
+    for sentence in sentences(text):
+        words = plain[sentence.start : sentence.end]
+        if _has_a_claim_word(words, phrases):
+            yield from _in_sentence(words, sentence.start, phrases)
+
+
+def _has_a_claim_word(plain: str, phrases: Phrases) -> bool:
+    if not _ENGLISH.isdisjoint(_WORD().findall(plain)) or any(phrase in plain for phrase in phrases):
+        return True
+    return not plain.isascii() and bool(_CHINESE().search(plain))
+
+
+def _in_sentence(sentence: str, offset: int, phrases: Phrases) -> Iterator[Claim]:
+    breaks = [found.span() for found in _BREAK().finditer(sentence)]
+    starts, ends = [0, *(end for _, end in breaks)], [*(start for start, _ in breaks), len(sentence)]
+    for start, end in zip(starts, ends, strict=True):
+        clause = sentence[start:end]
+        if "?" in clause:
+            continue
+        first, last = offset + end - len(clause.lstrip()), offset + start + len(clause.rstrip(" .!。"))
+        for word, voice, action, tools in _in_clause(sentence[max(start - _REACH, 0) : start], clause, phrases):
+            yield Claim(first, last, clause.strip(), word, voice, action, tools)
+
+
+def _in_clause(
+    earlier: str, clause: str, phrases: Phrases
+) -> Iterator[tuple[str, Voice, Action | None, frozenset[str]]]:
+    declared = [(found, tools) for phrase, tools in phrases.items() for found in _finder(phrase).finditer(clause)]
+    for verb in _VERB().finditer(clause):
+        lead, before, after = _around(verb, earlier)
+        if voice := (english if verb[0].isascii() else chinese).voice(lead, before, after):
+            owners = [tools for found, tools in declared if found.start() < verb.end() and verb.start() < found.end()]
+            if (action := _action(verb[0], before, after)) or owners:
+                yield verb[0], voice, action, frozenset().union(*owners)
+    for found, tools in declared:
+        # A bare verb, such as "refunded", needs the grammar above to make it a claim.
+        language = english if found[0].isascii() else chinese
+        if not _VERB().fullmatch(found[0]) and language.asserts(*_around(found, earlier)):
+            inner = _VERB().search(found[0])
+            yield found[0], "done", inner and _action(inner[0], found[0][: inner.start()], ""), tools
+
+
+def _around(found: re.Match[str], earlier: str) -> tuple[str, str, str]:
+    """The sentence up to a match, and the clause before and after it, without Markdown's emphasis."""
+    before = found.string[max(found.start() - _REACH, 0) : found.start()].replace("*", "")
+    return earlier + before, before, found.string[found.end() : found.end() + _REACH].replace("*", "")
+
+
+def _action(word: str, before: str, after: str) -> Action | None:
+    if word in english.LIGHT_PARTICIPLES:
+        return BY_NOUN.get(english.deed(before, after) or "")
+    return BY_PARTICIPLE.get(word) or BY_CHINESE[word]
+
+
+@lru_cache(maxsize=1024)
+def _finder(phrase: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z]){re.escape(phrase)}(?![a-z])" if phrase.isascii() else re.escape(phrase))
