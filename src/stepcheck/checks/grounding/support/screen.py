@@ -1,25 +1,58 @@
 """Finds statements whose wording the evidence does not bear out."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from stepcheck.checks.grounding.doubt import Doubt
-from stepcheck.checks.grounding.evidence import Evidence
-from stepcheck.checks.grounding.support.terms import every_term, terms
-from stepcheck.text.folding import is_chinese
-from stepcheck.text.sentences import sentences
+from stepcheck.checks.grounding.evidence import Evidence, Source
+from stepcheck.checks.grounding.support import model
+from stepcheck.checks.grounding.support.features import Measured, measure
+from stepcheck.checks.grounding.support.passages import Passage, Passages
+from stepcheck.checks.grounding.support.terms import language
+from stepcheck.model.values import show
+
+_NEARLY_AS_BAD = 0.6
+"""Beside the worst statement of a doubted answer, those with this share of its odds are reported too."""
 
 
 def can_screen(text: str, evidence: Evidence) -> bool:
-    """Whether some reference is in the text's language. Across languages, shared wording says nothing."""
-    return any(is_chinese(source.text) == is_chinese(text) for source in evidence.of_kind("reference"))
+    """Whether the text is Chinese or English, and the evidence the same. Across languages, wording says nothing."""
+    return setting(text, passages_of(evidence)) is not None
 
 
 def unsupported_statements(text: str, evidence: Evidence) -> Iterator[Doubt]:
-    if not can_screen(text, evidence):
+    passages = passages_of(evidence)
+    if not (name := setting(text, passages)):
         return
-    known = set().union(*(every_term(source.text) for source in evidence.sources))
-    for sentence in sentences(text):
-        said = terms(sentence.text)
-        novel = sum(term not in known for term in said)
-        if novel >= 7 and novel > 0.6 * len(said):
-            yield Doubt(sentence.start, sentence.end, "has no support in the evidence")
+    fitted, measured = model.fitted()[name], measure(text, passages)
+    odds = [fitted.odds(one.features) for one in measured]
+    if sum(odds) > fitted.limit:
+        least = min(max(odds) * _NEARLY_AS_BAD, fitted.limit)
+        yield from (_doubt(one) for one, own in zip(measured, odds, strict=True) if own >= least)
+
+
+def setting(text: str, passages: Passages) -> str | None:
+    """Which model applies. Putting JSON into sentences takes more new words than retelling prose does."""
+    spoken = language(text)
+    if spoken != passages.language:
+        return None
+    return "english_from_json" if spoken == "english" and passages.are_json else spoken
+
+
+def passages_of(evidence: Evidence) -> Passages:
+    return _indexed(tuple(evidence.sources))
+
+
+@lru_cache(maxsize=4)  # every message of a trace is screened against the same sources
+def _indexed(sources: tuple[Source, ...]) -> Passages:
+    return Passages(sources)
+
+
+def _doubt(measured: Measured) -> Doubt:
+    return Doubt(measured.statement.start, measured.statement.end, _why(measured.nearest))
+
+
+def _why(nearest: Passage | None) -> str:
+    if nearest is None:
+        return "has no support in the evidence, which says nothing like it"
+    return f"has no support in the evidence; the nearest is {show(nearest.text, 80)} in {nearest.source.name}"
