@@ -24,10 +24,9 @@ from stepcheck.checks.grounding.support.features import Measured, measure
 from stepcheck.checks.grounding.support.model import Model
 from stepcheck.checks.grounding.support.screen import passages_of, setting
 
-# Settings of one language share their weights, and each has its own limit.
-LANGUAGES = (("chinese",), ("english", "english_from_json"))
+SETTINGS = ("chinese", "english", "english_from_json")
 FOLDS = 5
-RIDGE = 10.0
+RIDGE = 30.0
 SOFTNESS = 0.25
 """In log odds. Counting an answer near the limit as partly flagged keeps the limit from chasing single answers."""
 
@@ -83,11 +82,8 @@ def fit_limit(weighed: Model, examples: list[Example]) -> Model:
 
 
 def fit(examples: list[Example]) -> dict[str, Model]:
-    models = {}
-    for settings in LANGUAGES:
-        weighed = fit_weights([one for one in examples if one.setting in settings])
-        models |= {name: fit_limit(weighed, [one for one in examples if one.setting == name]) for name in settings}
-    return models
+    groups = {name: [one for one in examples if one.setting == name] for name in SETTINGS}
+    return {name: fit_limit(fit_weights(group), group) for name, group in groups.items()}
 
 
 def held_out(examples: list[Example], parts: int, part: int) -> dict[Answer, bool]:
@@ -102,7 +98,7 @@ def main() -> None:
     options = parser.parse_args()
     if not (answers := list(read_answers(options.folder))):
         parser.error(f"{options.folder}: no folder in it holds labels.jsonl")
-    unscreened = flags(answers, {name: Model(0, {}, inf) for settings in LANGUAGES for name in settings})
+    unscreened = flags(answers, {name: Model(0, {}, inf) for name in SETTINGS})
     examples = [example(answer, flagged) for answer, flagged in unscreened.items()]
     print_scores("Fitted on the development half, scored on the other half", held_out(examples, 2, 1))
     folds = {answer: flag for fold in range(FOLDS) for answer, flag in held_out(examples, FOLDS, fold).items()}

@@ -7,11 +7,16 @@ from math import log, log1p
 from stepcheck.checks.grounding.support.passages import Passage, Passages
 from stepcheck.checks.grounding.support.statements import Statement, statements
 from stepcheck.checks.grounding.support.terms import every_term, general_terms, is_han, names, terms
+from stepcheck.checks.grounding.support.vocabulary import GENERAL_CHARACTERS
 from stepcheck.text.page import pattern
 
 Features = dict[str, float]
 
 _JOINT = pattern(r"[,;:，、()]| (?:and|but|while|which|as|with) ")
+_FEWEST_NEW_WORDS = 3
+_FEWEST_NEW_CHARACTERS = 4
+_EVERYDAY_CHARACTERS = 100
+"""Chinese evidence with fewer distinct characters lacks the everyday ones, so any rewording of it looks new."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +31,25 @@ def measure(text: str, passages: Passages) -> list[Measured]:
     said = list(statements(text))
     wording = [term for statement in said for term in statement.terms]
     specific = {term for term in set(wording) if _is_specific(term, passages)}
-    if len(specific) < 2 and not specific & names(text):  # one new word is a turn of phrase
+    if not _adds_enough(said, specific, passages):
         return []
     context = {"specific_in_answer": _share(wording, specific), "statements": log(len(said))}
     return [_measured(s, specific, passages, context) for s in said if not specific.isdisjoint(s.terms)]
+
+
+def _adds_words(statement: Statement, specific: set[str]) -> bool:
+    """A new name, or new words that make up half of a statement, is more than a turn of phrase."""
+    words = {term for term in specific.intersection(statement.terms) if not is_han(term)}
+    return bool(words & names(statement.text)) or 2 <= len(words) >= len(statement.terms) / 2
+
+
+def _adds_enough(said: list[Statement], specific: set[str], passages: Passages) -> bool:
+    pairs = set(filter(is_han, specific))
+    if len(specific - pairs) >= _FEWEST_NEW_WORDS or any(_adds_words(statement, specific) for statement in said):
+        return True
+    if len(passages.characters) >= _EVERYDAY_CHARACTERS:
+        return bool(pairs)
+    return len(set("".join(pairs)).difference(passages.characters, GENERAL_CHARACTERS)) >= _FEWEST_NEW_CHARACTERS
 
 
 def _is_specific(term: str, passages: Passages) -> bool:

@@ -52,7 +52,8 @@ class Passages:
     @cached_property
     def language(self) -> str | None:
         """That of most of what the agent had to answer from, judged on an even sample of it."""
-        return language(" ".join(passage.text[:400] for passage in self._material[:: len(self._material) // 12 + 1]))
+        sample = self._material[:: len(self._material) // 12 + 1]
+        return language(" ".join(passage.text[:400] for passage in sample)) if sample else None
 
     @cached_property
     def are_json(self) -> bool:

@@ -11,13 +11,15 @@ from stepcheck.checks.grounding.support.passages import Passage, Passages
 from stepcheck.checks.grounding.support.terms import language
 from stepcheck.model.values import show
 
+_WRITE_UP = 400
+"""Characters. The model for JSON was fitted on long descriptions, and is too lenient with a short reply."""
 _NEARLY_AS_BAD = 0.6
 """Beside the worst statement of a doubted answer, those with this share of its odds are reported too."""
 
 
 def can_screen(text: str, evidence: Evidence) -> bool:
     """Whether the text is Chinese or English, and the evidence the same. Across languages, wording says nothing."""
-    return setting(text, passages_of(evidence)) is not None
+    return not any(map(str.isalpha, text)) or setting(text, passages_of(evidence)) is not None
 
 
 def unsupported_statements(text: str, evidence: Evidence) -> Iterator[Doubt]:
@@ -32,11 +34,11 @@ def unsupported_statements(text: str, evidence: Evidence) -> Iterator[Doubt]:
 
 
 def setting(text: str, passages: Passages) -> str | None:
-    """Which model applies. Putting JSON into sentences takes more new words than retelling prose does."""
+    """Which model applies. Writing JSON up at length takes more new words than retelling prose does."""
     spoken = language(text)
     if spoken != passages.language:
         return None
-    return "english_from_json" if spoken == "english" and passages.are_json else spoken
+    return "english_from_json" if spoken == "english" and passages.are_json and len(text) > _WRITE_UP else spoken
 
 
 def passages_of(evidence: Evidence) -> Passages:

@@ -12,19 +12,22 @@ _COURTESIES = (
     r"^\W*(?:hi|hello|hey|dear|good (?:morning|afternoon|evening|luck|news)|of course|(?:good|great) question)\b",
     r"\b(?:sorry|apologies|thank you|thanks(?! to)|(?:you're|you are) (?:very )?welcome|my pleasure|no problem)\b",
     r"\b(?:have an? \w+ (?:day|trip|evening|weekend|flight|journey)|(?:best|kind) regards|safe travels|take care\W*$)",
-    r"^\W*(?:and )?(?:hope|enjoy your|wishing you|glad)\b|\b(?:we|i) (?:\w+ly )?(?:apologi[sz]e|appreciate|hope|regret)\b",
+    r"^\W*(?:and )?(?:hope|enjoy your|wishing you|glad)\b",
+    r"\b(?:we|i) (?:\w+ly )?(?:apologi[sz]e|appreciate|hope|regret)\b",
     "您好|你好|抱歉|对不起|不好意思|歉意|谢谢|感谢|不客气|祝[您你]|见谅|谅解|久等|很高兴|仅供参考",
     "希望.{0,20}(?:帮|有用|解答)|给[您你]带来|^(?:好的|收到|明白了?|没问题)(?![^，,。!])",
 )
 _OFFERS = (
-    r"\b(?:let (?:me|us) know|feel free|hesitate|(?:happy|glad|here) to (?:help|assist)|anything else|please(?! note))\b",
+    r"\b(?:let (?:me|us) know|feel free|hesitate|(?:happy|glad|here) to (?:help|assist)|anything else)\b",
+    r"\bplease\b(?! note)",
     r"\b(?:if|should) you(?:'d| would)? (?:like|wish|prefer|(?:need|have) (?:any|more|further|other))\b",
-    r"(?:^\W*|\b(?:to|you|can|may|should|could|recommend|suggest|try) )(?:contact|consult|reach(?:ing)? out|check with)",
+    r"(?:^\W*|\b(?:to|you|can|may|should|could|recommend|suggest|try) )(?:contact|consult|reach out|check with)",
     "(?:^|[烦敬还])请(?![求假注])|请[您你问]|如有(?:需|其他|任何|疑|问题)|[您你]还?有.{0,4}(?:问题|需要)|还有疑问|如需",
     "(?:随时|欢迎|建议|可以?|请).{0,8}(?:联系|咨询|致电|拨打|告诉我|找我|问我)",
 )
 _ON_ITSELF = (
-    r"^\W*(?:(?:and|but|so|then|now|first|next|unfortunately) )?(?:i(?! (?:think|believe|found that|see that))|let me|let's)\b",
+    r"^\W*(?:(?:and|but|so|then|now|first|next|unfortunately) )?i\b(?!\.e| (?:think|believe|found that|see that))",
+    r"^\W*let(?: me|'s)\b",
     r"^\W*we(?:'ve|'ll| have (?:\w+ed|sent)| will)\b",
     "^(?:我(?![国省市校们的]|认为|觉得)|我们(?:已|正在)|让我|正在)|[为帮替][您]|[已会来以][为帮给替][您你]|稍等|稍候",
 )
@@ -32,16 +35,14 @@ _NOT_FOUND = (
     r"\b(?:unable|not possible|impossible|difficult|not able) to (?:answer|find|determine|say|provide|confirm|tell)",
     r"\b(?:cannot|can't|could not|couldn't) (?:be )?(?:answer|find|found|determine|confirm|verif)",
     r"\b(?:no|not enough|insufficient) (?:\w+ )?(?:information|mention|details?|data|records?|results?)\b",
-    rf"\b{_MATERIAL}\b.{{0,30}}(?: not|n't) (?:\w+ly )?(?:provide|mention|contain|specify|say|state|include|give|cover)",
+    rf"\b{_MATERIAL}\b.{{0,30}}(?: not|n't) (?:\w+ly )?(?:provide|mention|contain|specify|say|state|include|give)",
     r"(?: not|n't) (?:\w+ly )?(?:mentioned|specified|stated|provided in)\b",
     "(?:没有?|未能?|无法)(?:明确)?(?:找到|查到|查询到|搜到|检索到|提到|提及|说明|回答)|查不到|搜不到",
     "^(?:目前|暂时|因此|所以)?(?:无法确[定认]|找不到)|(?:没有|暂无|缺少).{0,16}(?:信息|资料|数据|记录)[，,。]?$",
 )
 _COURTESY = pattern("|".join(_COURTESIES))
 _ASIDE = pattern("|".join((*_OFFERS, *_ON_ITSELF, *_NOT_FOUND)))
-_DEPENDENT = pattern(
-    r"\W*(?:if|should|for|to|when|once|in case|as|since|because|while)\b|如|若|万一|为了|关于|至于|由于"
-)
+_DEPENDENT = pattern(r"\W*(?:if|should|for|to|when|once|in case|since|because)\b|如|若|万一|为了|[关至由]于")
 _QUESTION = pattern(r"(?:\?|[吗呢]。?)[\"'”)*_]*$")
 _HEADING = pattern(r"^#{1,6} |:[*_ ]*$|^(?:\d+\. )?\*\*[^*.。]{1,60}\*\*$|^【[^】]*】$")
 _LEAD_IN = pattern(

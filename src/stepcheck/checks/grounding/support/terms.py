@@ -34,7 +34,7 @@ def language(text: str) -> str | None:
     if is_chinese(text):
         return "chinese"
     foreign = sum(word in _FOREIGN_WORDS for word in words)
-    return None if foreign > sum(word in _FUNCTION_WORDS for word in words) else "english"
+    return None if foreign > max(sum(word in _FUNCTION_WORDS for word in words), 1) else "english"
 
 
 def names(text: str) -> set[str]:
