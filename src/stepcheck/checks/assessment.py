@@ -32,6 +32,10 @@ class Assessment:
     unchecked: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """What broke that was not the agent."""
+    recall: tuple[int, int] | None = None
+    grounded: bool = False
+    """True once what the agent said has been held against the evidence."""
+    plan_checked: bool = False
     graded: bool = True
     """False if the rules could not be applied, so that no answer is known to be good."""
 

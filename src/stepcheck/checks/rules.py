@@ -6,7 +6,9 @@ from stepcheck.checks.assessment import Assessment, Observation, Unchecked
 from stepcheck.checks.budget import usage_of, within_budget
 from stepcheck.checks.calls import Call, read_calls, traits_of, with_errors_marked
 from stepcheck.checks.expected_calls import CallReview, review_calls
+from stepcheck.checks.grounding.review import GroundingReview
 from stepcheck.checks.loops import loops
+from stepcheck.checks.plans.review import plan_findings
 from stepcheck.checks.repeats import mark_repeats
 from stepcheck.checks.result import expected_output, expected_state, finished
 from stepcheck.checks.route import forbidden_calls, rejected_actions, required_order
@@ -15,9 +17,9 @@ from stepcheck.model.errors import describe
 from stepcheck.model.fields import names_match
 from stepcheck.model.matchers import matches
 from stepcheck.model.trace import Trace
-from stepcheck.model.traits import Toolbox
+from stepcheck.model.traits import Toolbox, Traits
 
-_PROSE = ("expected_answer", "expected_plan", "forbidden_behavior", "evaluation_criteria")
+_PROSE = ("expected_plan", "forbidden_behavior", "evaluation_criteria")
 
 
 def assess(case: Case, trace: Trace, toolbox: Toolbox) -> Assessment:
@@ -30,21 +32,26 @@ def assess(case: Case, trace: Trace, toolbox: Toolbox) -> Assessment:
     try:
         mark_repeats(calls)
         assessment.review = review_calls(case, calls, lambda name: _is_declared_read(name, trace, toolbox, calls))
-        assessment.add(_observe(assessment))
+        assessment.add(_observe(assessment, toolbox))
     except Exception as error:  # such as a $schema that refers to a URL
         assessment.broke(f"a rule could not be applied: {describe(error)}")
     return assessment
 
 
-def _observe(assessment: Assessment) -> Iterator[Observation]:
+def _observe(assessment: Assessment, toolbox: Toolbox) -> Iterator[Observation]:
     case, trace, calls = assessment.case, assessment.trace, assessment.calls
     yield from finished(case, trace)
     yield from expected_output(case, trace)
     yield from expected_state(case, trace)
+    declared = _declared(case, trace, calls, toolbox)
+    yield from GroundingReview(assessment, declared).observations()
     yield from forbidden_calls(case, calls)
     yield from rejected_actions(trace, calls)
     yield from required_order(case, calls)
     yield from loops(calls)
+    if "plan" not in case.skip and any(step.plan for step in trace.steps):
+        assessment.plan_checked = any(task.tool or task.after for step in trace.steps for task in step.plan or ())
+        yield from plan_findings(case, trace, calls, declared)
     yield from assessment.review.findings
     yield from within_budget(case, assessment.usage)
     if any(expectation.unchecked for expectation in assessment.review.expectations):
@@ -52,6 +59,13 @@ def _observe(assessment: Assessment) -> Iterator[Observation]:
     if not all(any(_fired_on(fault, call) for call in calls) for fault in case.faults):
         yield Unchecked("faults")
     yield from (Unchecked(field) for field in _PROSE if getattr(case, field))
+
+
+def _declared(case: Case, trace: Trace, calls: list[Call], toolbox: Toolbox) -> dict[str, Traits]:
+    """The traits of every tool that the suite, the case or the trace names."""
+    names = [*toolbox.in_suite, *(trace.tools or ()), *(one.name for one in (*(case.expect_tools or ()), *case.forbid))]
+    declared = {name: traits_of(name, trace, toolbox) for name in (*names, *case.allow_tools) if "*" not in name}
+    return declared | {call.name: call.traits for call in calls}
 
 
 def _fired_on(fault: Fault, call: Call) -> bool:

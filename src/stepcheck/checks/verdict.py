@@ -1,10 +1,10 @@
 """From findings to a trial: the three answers, the status, the layer and the cause."""
 
-from typing import Any
+from typing import Any, Literal
 
 from stepcheck.checks.assessment import Assessment
 from stepcheck.checks.blame import broken_tool, cause_of
-from stepcheck.model.finding import Finding
+from stepcheck.model.finding import HALLUCINATIONS, Finding
 from stepcheck.model.trial import Trial
 
 _SUCCESS_CRITERIA = ("expected_answer", "expect_output", "expect_state", "expect_tools")
@@ -15,12 +15,16 @@ def verdict(assessment: Assessment, number: int, *, strict: bool = False) -> Tri
     case, trace = assessment.case, assessment.trace
     failing = [finding for finding in assessment.findings if finding.severity == "fail"]
     success = task_success(assessment, failing)
+    level = hallucination_level(assessment)
     return Trial(
         case_id=case.case_id,
         trial=number,
         trace_id=trace.trace_id,
         seed=trace.seed,
         is_task_success=success,
+        has_hallucination=None if level is None else level != "none",
+        hallucination_level=level,
+        recall=assessment.recall,
         has_plan_error=plan_error(assessment),
         has_tool_misuse=_tool_misuse(assessment),
         findings=assessment.findings,
@@ -58,12 +62,19 @@ def _something_was_done(assessment: Assessment) -> bool:
     )
 
 
+def hallucination_level(assessment: Assessment) -> Literal["none", "minor", "fatal"] | None:
+    if found := [finding for finding in assessment.findings if finding.code in HALLUCINATIONS]:
+        fatal = any(finding.level == "fatal" or (not finding.level and finding.severity == "fail") for finding in found)
+        return "fatal" if fatal else "minor"
+    return "none" if assessment.grounded and assessment.graded and "grounding" not in assessment.unchecked else None
+
+
 def plan_error(assessment: Assessment) -> bool | None:
     if any(f.code in _PLAN_ERRORS or (f.layer == "L2" and f.code != "forbidden") for f in assessment.findings):
         return True
     case = assessment.case
     checked = case.expect_tools is not None or (case.order and "order" not in assessment.unchecked)
-    return False if checked and assessment.graded else None
+    return False if (checked or assessment.plan_checked) and assessment.graded else None
 
 
 def _tool_misuse(assessment: Assessment) -> bool | None:

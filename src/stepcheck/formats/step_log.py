@@ -16,6 +16,10 @@ def is_logged_step(value: dict[str, Any]) -> bool:
     return "trace_id" in value and "step_index" in value
 
 
+def _says_it_failed(line: dict[str, Any]) -> bool:
+    return bool(line.get("error")) or str(line.get("status")).lower() in ("error", "failed", "failure")
+
+
 class StepLog:
     def __init__(self) -> None:
         self._traces: dict[str, tuple[str, dict[str, Any], dict[int, Step]]] = {}
@@ -32,6 +36,9 @@ class StepLog:
         step = validated(Step, {key: value for key, value in line.items() if key not in about}, place)
         if step.model_fields_set <= {"step_index", "span_id", "started_at", "latency_ms"}:
             return  # a closing line, there to carry the output or the status
+        if step.tool and step.tool.is_error is None and own and _says_it_failed(line):
+            step.tool.is_error = True
+            step.tool.result = line.get("error") if step.tool.result is None else step.tool.result
         if steps.setdefault(step.step_index, step) != step:
             raise InputError(f"{place}: trace {line['trace_id']} already has a different step {step.step_index}")
 

@@ -28,7 +28,7 @@ def build_suite(records: list[Record], name: str, folder: Path, *, needs_cases: 
     suite = validated(Suite, settings, name)
     defaults = _checked_defaults(suite, name)
     places: dict[str, str] = {}
-    for place, written in _case_records(entries, folder):
+    for place, written in _case_records(entries, folder, Path(name)):
         case = _case(written, defaults, place)
         if case.case_id in places:
             raise InputError(f'{place}: the case id "{case.case_id}" is repeated; it is also at {places[case.case_id]}')
@@ -68,15 +68,16 @@ def _split(records: list[Record]) -> tuple[dict[str, Any], list[Record]]:
     return settings, entries
 
 
-def _case_records(entries: Iterable[Record], folder: Path) -> Iterator[Record]:
+def _case_records(entries: Iterable[Record], folder: Path, itself: Path) -> Iterator[Record]:
     for place, entry in entries:
         if not isinstance(entry, str):
             yield Record(place, entry)
             continue
         names = [entry] if (folder / entry).is_file() else sorted(glob(entry, root_dir=folder, recursive=True))  # noqa: PTH207
-        if not names:
+        paths = [folder / name for name in names if (folder / name).resolve() != itself.resolve()]
+        if not paths:
             raise InputError(f"{place}: no file matches {show(entry)}")
-        for path in (folder / name for name in names):
+        for path in paths:
             settings, held = _split(_read(path))
             if others := [key for key in settings if key != "version"]:
                 raise InputError(f'{path}: a file listed under "cases" holds only cases, and this has "{others[0]}"')

@@ -1,5 +1,6 @@
 """A run's life in the store: begun before its first trial, and summarised however it ends."""
 
+import gc
 import secrets
 import signal
 import subprocess
@@ -21,6 +22,8 @@ from stepcheck.store.database import Location, Store, StoreError
 from stepcheck.store.saving import RunWriter
 from stepcheck.workflows.inputs import suite_label
 from stepcheck.workflows.lookup import settled
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 Progress = Callable[[Run, int | None], None]
 """Told the run so far, and how many trials it will have if that is known."""
@@ -58,7 +61,7 @@ def _commit(folder: Path) -> str | None:
 @contextmanager
 def kept(run: Run, location: Location, stop: threading.Event, *, production: bool = False) -> Iterator[RunWriter]:
     """Ctrl-C sets `stop`, so that the block can save what it has. Bad input leaves nothing of the run behind."""
-    with Store(location) as store, _ctrl_c_sets(stop):
+    with Store(location) as store, _ctrl_c_sets(stop), _rare_collections():
         writer = RunWriter(store, run, production=production)
         try:
             yield writer
@@ -93,3 +96,17 @@ def _ctrl_c_sets(stop: threading.Event) -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, usual)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A run makes many objects that last. At its usual pace the collector spends 40% of the time rescanning them."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:
+        yield
+        return
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
