@@ -35,6 +35,7 @@ def story(demo: Demo, store: str | None) -> Iterator[Line]:
         command(["show", careless.run_id], store): "the careless agent's failures and figures",
         command(["show", trace.trace_id], store): "the double refund, step by step",
         command(["init"], None): "a starter suite for your own agent",
+        command(["run", "demo:research", "--variant", "careless"], store): "invented figures and bad plans",
     }
     yield from table([[typed, dim(why)] for typed, why in hints.items()])
 
@@ -43,6 +44,7 @@ _HEADS = (
     "the answer looks right",
     "the task succeeded",
     f"it succeeded {TRIALS} times of {TRIALS}",
+    "hallucinations",
     "plan errors",
     "duplicate calls",
 )
@@ -54,6 +56,7 @@ def _column(run: Run) -> list[Cell]:
         words.percent(sum(map(answer_looks_right, run.trials)) / len(run.trials)),
         brief(run.summary.rates["success"]),
         words.percent(run.summary.pass_hat_k[str(TRIALS)]),
+        brief(run.summary.rates["hallucination"]),
         brief(run.summary.rates["plan_error"]),
         str(run.summary.findings["duplicate_call"].count),
     ]
