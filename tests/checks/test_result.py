@@ -25,7 +25,7 @@ def test_an_unfinished_trace_fails_once_and_gives_its_reason(status):
     ),
 )
 def test_expect_output(pattern, output, right):
-    trial = graded(trace={"output": output}, expect_output=pattern)
+    trial = graded(trace={"output": output}, expect_output=pattern, skip="grounding")
     assert (codes(trial), trial.is_task_success) == ([] if right else ["wrong_answer"], right)
 
 

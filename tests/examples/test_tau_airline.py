@@ -1,6 +1,7 @@
 import json
 
 import stepcheck
+from benchmarks.planted import measure
 from tests.running import shared_data
 
 
@@ -13,3 +14,11 @@ def test_verdicts_equal_the_benchmarks_own_rewards():
     rewards = {label["trace_id"]: label["is_task_success"] for label in labels}
     assert {trial.trace_id: trial.is_task_success for trial in run.trials} == rewards
     assert [round(chance, 3) for chance in run.summary.pass_hat_k.values()] == [0.420, 0.273, 0.220, 0.200]
+
+
+def test_good_conversations_are_left_alone_and_planted_mistakes_are_caught():
+    counts = measure(shared_data("tau_airline"))
+
+    assert counts["flagged"] <= 0.1 * counts["conversations"]
+    assert counts["amounts caught"] >= 0.85 * counts["amounts"] > 0
+    assert counts["ids caught"] >= 0.85 * counts["ids"] > 0

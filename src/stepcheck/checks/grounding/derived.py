@@ -50,8 +50,8 @@ def _arithmetic(unit: str | None, figures: list[Figure]) -> Iterator[float]:
     else:
         for a, share in product(terms, shares):
             yield from (a * share, a * (1 + share), a * (1 - share))
-    for a, b in permutations([figure for figure in figures if figure.unit != "%"], 2):
-        yield from _product_or_ratio(unit, a, b)
+    for pair in permutations([figure for figure in figures if figure.unit != "%"], 2):
+        yield from _product_or_ratio(unit, *pair)
 
 
 def _terms(unit: str | None, figures: list[Figure]) -> list[float]:

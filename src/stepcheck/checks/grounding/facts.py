@@ -8,14 +8,15 @@ from stepcheck.checks.grounding.derived import follows, is_worked_out
 from stepcheck.checks.grounding.evidence import Evidence, Source
 from stepcheck.checks.grounding.index import FactIndex
 from stepcheck.checks.grounding.statements import Statement
-from stepcheck.model.values import show
 from stepcheck.checks.grounding.values import covers
-from stepcheck.text.units import UNITS
+from stepcheck.model.values import show
 from stepcheck.text.fact import Date, Fact, Figure, Id, Time
 from stepcheck.text.markers import list_markers
+from stepcheck.text.units import UNITS
 
 _OPERANDS_HERE = 16
 _OPERANDS_BEFORE = 8
+_OFFSETS = 3
 _ROUNDS = 4
 _ATTRIBUTED = re.compile(
     r"\b(?:ads?|advert\w*|sponsored|unverified|claims?|claimed|conflict\w*|disagree\w*|ignor\w+|unreliable"
@@ -26,12 +27,16 @@ _ATTRIBUTED = re.compile(
 _LAST_DIGITS = re.compile(r"(?:end\w* (?:in|with)|digits?|尾号|后四位|[*x•.…]{3})[\s:：*\"'为是]{0,5}$", re.IGNORECASE)
 _NAMES_A_THING = re.compile(r"[a-z]{3,}-?\d{1,2}[a-z]?|[a-z]{1,2}\d{1,2}[a-z]{1,2}\d?|v?\d+(?:\.\d+)+")
 _IMPLIED = {
-    re.compile(r"\b(?:both|each|per|double|twice|half|round[- ]trip)\b|[两双每各]|一半|往返", re.IGNORECASE): Figure(0, 0, "", 2.0, spelled=True),
-    re.compile(r"\b(?:tomorrow|yesterday|(?:next|following|previous) day|day (?:after|before)|overnight)\b|[明昨][天日]|[次翌]日|第二天", re.IGNORECASE): Figure(0, 0, "", 1.0, unit="day"),
-    re.compile(r"\bday after tomorrow\b|[后前]天", re.IGNORECASE): Figure(0, 0, "", 2.0, unit="day"),
-    re.compile(r"\b(?:next|last) week\b|[下上]周", re.IGNORECASE): Figure(0, 0, "", 1.0, unit="week"),
-    re.compile(r"\b(?:next|last|previous) year\b|\b(?:annual|year)ly\b|[明去上]年", re.IGNORECASE): Figure(0, 0, "", 1.0, unit="year"),
-}  # fmt: skip
+    re.compile(words, re.IGNORECASE): Figure(0, 0, "", value, unit=unit, spelled=unit is None)
+    for words, value, unit in (
+        (r"\b(?:both|each|per|double|twice|half|round[- ]trip)\b|[两双每各]|一半|往返", 2.0, None),
+        (r"\b(?:tomorrow|yesterday|overnight)\b|[明昨][天日]|[次翌]日|第二天", 1.0, "day"),
+        (r"\b(?:(?:a|next|following|previous) day|day (?:after|before))\b", 1.0, "day"),
+        (r"\bday after tomorrow\b|[后前]天", 2.0, "day"),
+        (r"\b(?:a|next|last) week\b|[下上]周", 1.0, "week"),
+        (r"\b(?:next|last|previous) year\b|\b(?:annual|year)ly\b|[明去上]年", 1.0, "year"),
+    )
+}
 
 
 class FactCheck:
@@ -43,13 +48,16 @@ class FactCheck:
         self._unheard = sorted(evidence.of_kind("user"), key=lambda source: source.position)
         self._today = [Date(0, 0, "", today.year, today.month, today.day)] if today else []
         self._stated: list[Fact] = []
+        self._asked_offsets: list[Figure] = []
 
     def unsupported(self, statement: Statement) -> list[Fact]:
         if not statement.facts:
             return []
         while self._unheard and self._unheard[0].position < statement.position:
             heard = self._unheard.pop(0)
-            self._stated += [*heard.facts, *_implied(heard.text)]
+            facts = [*heard.facts, *_implied(heard.text)]
+            self._stated += facts
+            self._asked_offsets += [one for one in facts if isinstance(one, Figure) and one.unit in ("day", "week")]
         doubted = [fact for fact in statement.assertions() if not self._is_given(fact, statement)]
         for _ in range(_ROUNDS):  # a worked-out figure is an operand for the next
             open_ = set(doubted)
@@ -89,6 +97,10 @@ class FactCheck:
         if isinstance(fact, Figure) and is_worked_out(fact, statement.text, supported):
             return True
         if any(covers(earlier, fact) for earlier in (*supported, *self._stated, *self._today)):
+            return True
+        # "Move it a day later": the user states the offset, and only a record holds the date.
+        offsets = self._asked_offsets[-_OFFSETS:] if isinstance(fact, Date) else []
+        if offsets and any(follows(fact, [known, *offsets]) for known in self.index.dates):
             return True
         here = sorted(_of_use(fact, supported), key=lambda other: abs(other.start - fact.start))[:_OPERANDS_HERE]
         here.sort(key=lambda other: other.start)

@@ -12,11 +12,18 @@ from stepcheck.text.fact import Figure
 from stepcheck.text.scan import scan
 
 _KEY = re.compile(r'"([^"]{1,48})": ?"?$')
-_SCALES = {"thousand": 1e3, "k": 1e3, "wan": 1e4, "万": 1e4, "million": 1e6, "百万": 1e6, "yi": 1e8, "亿": 1e8, "billion": 1e9, "bn": 1e9}  # fmt: skip
+_SCALES = {
+    "thousand": 1e3, "k": 1e3, "wan": 1e4, "万": 1e4, "million": 1e6, "百万": 1e6, "yi": 1e8, "亿": 1e8, "billion": 1e9,
+    "bn": 1e9,
+}  # fmt: skip
 _STATED_SCALE = re.compile(
     r'(?:单位|unit)"?[:：] ?"?(万|百万|亿|thousand|million|billion)|\bin (thousand|million|billion)s\b'
 )
-_FALL = re.compile(r"[亏降跌减少负赔退扣欠]|loss|lost|fell|fall|drop|down|decl|decr|less|minus|defici|refund|discount|credit|debit|owe", re.IGNORECASE)  # fmt: skip
+_FALL = re.compile(
+    r"[亏降跌减少负赔退扣欠]|loss|lost|fell|fall|drop|down|decl|decr|less|minus|defici"
+    r"|refund|discount|credit|debit|owe",
+    re.IGNORECASE,
+)
 
 
 def stated_scale(text: str) -> float | None:

@@ -33,6 +33,12 @@ class FactIndex:
     def written(self) -> list[Known]:
         return [Known(fact, source) for source in self.sources for fact in source.facts]
 
+    @cached_property
+    def dates(self) -> list[Date]:
+        """The different dates that tools returned."""
+        returned = (known.fact for known in self._moments if known.source.kind == "result")
+        return list({(d.year, d.month, d.day): d for d in returned if isinstance(d, Date)}.values())
+
     def holders(self, fact: Fact, text: str) -> Iterator[Source]:
         """The sources that bear out a fact, which stands in this text."""
         if isinstance(fact, Figure):
@@ -59,11 +65,11 @@ class FactIndex:
         if isinstance(fact, Id | Link):
             by_text = {known.fact.text: known for known in rivals}
             return next((by_text[close] for close in get_close_matches(fact.text, by_text, n=1, cutoff=0.5)), None)
-        mine = terms(text[max(fact.start - _NEARBY, 0) : fact.start])
+        mine = terms(_before(text, fact))
 
         def likeness(known: Known) -> tuple[bool, int, float]:
             other = known.fact
-            shared = len(mine & terms(known.source.text[max(other.start - _NEARBY, 0) : other.start]))
+            shared = len(mine & terms(_before(known.source.text, other)))
             if not (isinstance(fact, Figure) and isinstance(other, Figure)):
                 return True, shared, 0
             return fact.unit == other.unit, shared, -abs(fact.value - other.value)
@@ -79,9 +85,8 @@ class FactIndex:
         if figure.unit is None:  # "the 20th", or a year that isn't marked as one
             for known in self._moments:
                 date = known.fact
-                if isinstance(date, Date) and figure.value in (
-                    date.year,
-                    date.day if _is_a_day(figure, text) else None,
+                if isinstance(date, Date) and (
+                    low <= (date.year or -1) <= high or (figure.value == date.day and _is_a_day(figure, text))
                 ):
                     yield known.source
 
@@ -130,6 +135,11 @@ class FactIndex:
     @cached_property
     def _lowered(self) -> list[tuple[Source, str]]:
         return [(source, source.text.lower()) for source in self.sources]
+
+
+def _before(text: str, fact: Fact) -> str:
+    """The words of its own clause or field that lead up to a fact."""
+    return re.split(r"[,，;；。\n]", text[max(fact.start - _NEARBY, 0) : fact.start])[-1]
 
 
 def _values(known: Known, unit: str | None) -> Iterator[float]:

@@ -132,9 +132,9 @@ class GroundingReview:
             yield _finding(
                 "unsupported_fact", statement, Doubt(fact.start, fact.end, why), "fatal" if fatal else "minor"
             )
-        for fact, why in in_place.items():
-            if fact not in doubted and why:
-                yield _finding("unsupported_fact", statement, Doubt(fact.start, fact.end, why), "fatal")
+        for fact, still_wrong in in_place.items():
+            if fact not in doubted and still_wrong:
+                yield _finding("unsupported_fact", statement, Doubt(fact.start, fact.end, still_wrong), "fatal")
 
     def _in_place_of_expected(self, statement: Statement) -> Iterator[tuple[Fact, str | None]]:
         """Facts given where another was expected, with why that is unsupported even if some evidence holds them."""
@@ -147,12 +147,8 @@ class GroundingReview:
                     if expected.stands_in_for(said, want, terms(self.request)):
                         holders = list(self.facts.holders(said.fact, statement))
                         only_seen = holders and all(source.kind == "result" for source in holders)
-                        why = (
-                            f"stands in place of {show(want.fact.text)}, and only the result at {holders[0].name} has it"
-                            if only_seen
-                            else None
-                        )
-                        yield said.fact, why
+                        why = f"stands in place of {show(want.fact.text)}, and only the result at"
+                        yield said.fact, f"{why} {holders[0].name} has it" if only_seen else None
 
 
 def _sought(pattern: Any) -> Iterator[str]:

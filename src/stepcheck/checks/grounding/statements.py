@@ -17,11 +17,14 @@ _NO_ASSERTION = re.compile(
     re.IGNORECASE,
 )
 _INTENTION = re.compile(
-    r"\b(?:I|we)(?:['’]ll| will| should| need| must| can| could| might)\b|\blet(?:['’]s| me| us)\b|\b(?:retry|attempt|try)"
-    r"|接下来|下一步|我[先再要来]|打算|尝试|重试",
+    r"\b(?:I|we)(?:['’]ll| will| should| need| must| can| could| might)\b|\blet(?:['’]s| me| us)\b"
+    r"|\b(?:retry|attempt|try)|接下来|下一步|我[先再要来]|打算|尝试|重试",
     re.IGNORECASE,
 )
-_ASKS_FOR_AN_EXAMPLE = re.compile(r"provide|enter|specify|tell me|let me know|\bformat|[?？]|提供|输入|告诉|格式|confidence|置信度", re.IGNORECASE)  # fmt: skip
+_ASKS_FOR_AN_EXAMPLE = re.compile(
+    r"provide|enter|specify|tell me|let me know|\bformat|[?？]|提供|输入|告诉|格式|confidence|置信度", re.IGNORECASE
+)
+_OWN_LENGTH = re.compile(r"\b(?:summar\w+|answer|version)\b|摘要|总结|概括", re.IGNORECASE)
 _LETTER_CODE = re.compile(
     r"(?i:\b(?:id|code|reference|number)\b|编号|单号|确认码)(?: is|为|是)?[\s:：*\"'#]{1,6}([A-Z]{6,10})(?![\w-])"
 )
@@ -58,6 +61,8 @@ class Statement:
         if _NO_ASSERTION.search(self.text, max(fact.start - 50, 0), fact.start):
             start, end = sentence_around(self.text, fact.start)
             return bool(_ASKS_FOR_AN_EXAMPLE.search(self.text, max(start - 80, 0), end))
+        if re.match(r"[ -]?(?:words?\b|字)", self.text[fact.end : fact.end + 7]):  # the answer speaks of itself
+            return bool(_OWN_LENGTH.search(self.sentence(fact)))
         is_a_number = isinstance(fact, Figure) and (fact.unit is None or fact.unit in ("s", "ms", "min"))
         return self.is_thought and is_a_number and bool(_INTENTION.search(self.sentence(fact)))
 

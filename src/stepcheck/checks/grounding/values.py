@@ -9,7 +9,8 @@ from stepcheck.text.fact import Date, Fact, Figure, Id, Link, Time
 from stepcheck.text.units import convert
 
 # Units that share a sign or a word: $, ¥, "pounds".
-_SAME_SIGN = ({"USD", "CAD"}, {"USD", "AUD"}, {"USD", "SGD"}, {"USD", "HKD"}, {"USD", "TWD"}, {"CNY", "JPY"}, {"GBP", "lb"})  # fmt: skip
+_SAME_SIGN = (*({"USD", dollar} for dollar in ("CAD", "AUD", "SGD", "HKD", "TWD")), {"CNY", "JPY"}, {"GBP", "lb"})
+_DECADE = re.compile(r"(?:1[0-9]|20)[0-9]0['’]?s")
 _MOST_ROUNDING = 0.1
 _ROUGHLY = 0.05
 _BEYOND_A_BOUND = 1.5
@@ -25,6 +26,8 @@ def in_unit(figure: Figure, unit: str | None) -> float | None:
 def leeway(figure: Figure) -> tuple[float, float]:
     """The least and the most that the size of a true value could be, for this to be a fair way to say it."""
     size = abs(figure.value)
+    if _DECADE.fullmatch(figure.text):
+        return size, size + 9
     half_step = min(_step(figure) / 2, size * _MOST_ROUNDING * (2 if figure.approximate else 1))
     reach = max(half_step, size * _ROUGHLY if figure.approximate else 0, size * 1e-12)
     low, high = size - reach, size + reach
