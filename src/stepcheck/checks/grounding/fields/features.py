@@ -112,5 +112,10 @@ def ways_to_say(name: str) -> Iterator[tuple[str, Feature]]:
         yield name[1:], Feature(name)  # for 不能改签 and 未激活
 
 
+def is_event(name: str) -> bool:
+    """Whether the feature is something that has happened, which "it can happen" doesn't affirm."""
+    return name in ("shipped", "paid", "cancelled") or name[0] == "已"
+
+
 def is_predicate(phrase: str) -> bool:
     return bool(_ZH_PREDICATE().match(phrase))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 from stepcheck.checks.grounding.doubt import Doubt
@@ -28,6 +29,8 @@ _ITSELF = pattern(
 _ANOTHER_ONE = pattern(
     r"\b(?:another|other(?! amenit)|similar|alternatives?|instead|nearby)\b|其他|其它|另一|别的|类似|附近"
 )
+_CONTRASTED = pattern(r"(?:\b(?:unlike|than) (?:\w+ )?|不像|不同于)\Z")
+_CAN = pattern(r"(?:可以?|能|支持|无法)\Z")
 _CODE = pattern(r"\b[a-z]+[_-]?\d{2}\w*|(?<=#)\d+|(?<=order )\d{3,}|(?<=订单)\d{3,}")
 _NAME_BEFORE = pattern(r"(?:[A-Z][a-z]+|&|\d\w*) \Z")
 
@@ -97,6 +100,8 @@ class Flags:
                 flag = self._flags[feature.name][0]
                 if _is_in_a_name(sentence.text, mention) or not _is_beside(flag.kind_of, words, mention):
                     continue
+                if features.is_event(feature.name) and _CAN().search(words, max(mention.start - 2, 0), mention.start):
+                    continue
                 predicate = features.is_predicate(mention.phrase) or flag.key == f"是否{mention.phrase}"
                 said = stance(words, mention.start, mention.end, predicate=predicate, kind=bool(flag.kind_of))
                 if said := said or (Stance(True) if lenient else None):
@@ -112,12 +117,17 @@ class Flags:
         """The flags of the record that the claim names; of every record if it names none."""
         words = plain(claim.sentence.text)
         lead = words[: claim.mention.start]
-        names = self._records.named_in(lead)[-1:] or self._records.named_in(words)
+        names = [
+            name
+            for name in self._records.named_in(words)
+            if not _CONTRASTED().search(words, max(name.start - 20, 0), name.start)
+        ]
+        names = [name for name in names if name.end <= len(lead)][-1:] or names
         if _ANOTHER_ONE().search(lead[names[0].end :] if names else lead):
             return []
-        if claim.feature in _VAGUE and not _ITSELF().search(lead[-60:]):
-            if not (names and _ITSELF().search("it" + lead[names[0].end :])):
-                return []
+        of_itself = _ITSELF().search(lead[-60:]) or (names and _ITSELF().search("it" + lead[names[0].end :]))
+        if claim.feature in _VAGUE and not of_itself:
+            return []
         if names:
             return [flag for name in names for flag in self._owned(claim.feature).get(name.phrase, ())]
         flags = self._flags[claim.feature]
@@ -149,7 +159,9 @@ def _refuted(feature: Feature, value: Any, record: Record) -> frozenset[bool]:
 
 
 def _is_checklist(record: Record) -> bool:
-    values = [value for value, _ in zip(record.fields.values(), range(50), strict=False)]
+    if any(key != OWN_KEY for key in record.names.values()):
+        return False  # it is a thing, such as an order, and its fields are of every sort
+    values = list(islice(record.fields.values(), 50))
     answers = sum(truth_of(value) is not None for value in values)
     blanks = sum(value is None for value in values)
     return (answers >= 2 or blanks >= 4) and 3 * (answers + blanks) >= 2 * len(values)

@@ -5,6 +5,7 @@ from stepcheck.text.page import pattern
 _OPEN_QUESTION = pattern(
     r"\?|\b(?:if|whether|unless|provided that|as long as|in case|assuming|suppose|depending|polic(?:y|ies)"
     r"|typically|generally|usually|normally|in general|let me|let's|i'll|i will|need to)\b"
+    r"|^\W*(?!comes)[a-z]{4,}s (?:with|without|that)\b|\b(?:orders|purchases) (?:over|above)\b|满 ?\d"
     r"|如果|假如|若|要是|是否(?![^，,:]{1,8}[:])|能否|有没有|吗|的话|除非|只有|只要|一旦|一般|通常|政策|规定|原则上"
 )
 _NOT_KNOWN = pattern(
@@ -18,9 +19,10 @@ _NOT_KNOWN = pattern(
     r"|(?:未|没有|无).{0,12}(?:信息|数据|记录)"
 )
 _NOT_YET_SO = pattern(
-    r"\b(?:would|could|might|may(?! \d)|should|must|will|won't|can(?!not|'t)|wants?|wanted|wish\w*|prefer\w*|hop\w+"
+    r"\b(?:would|could|might|may(?! \d)|should|must|will|won't|can(?!not|'t| enjoy)|wants?|wanted|wish\w*|prefer\w*|hop\w+"
     r"|when|whenever|once|please|asked|requested|maybe|perhaps|probably|used to|previously)\b|'ll\b|'d\b"
-    r"|可能|也许|或许|预计|将|会(?![员议])|想|希望|需要|建议|请|等到?|之前|原本|曾|帮您|为您(?!查)"
+    r"|\b(?:to be|before|until|as soon as)\b[^,;]*$"
+    r"|可能|也许|或许|预计|将|会(?![员议])|想|希望|需要|建议|请(?!放心|注意)|等到?|之前|原本|曾|帮您|为您(?!查)"
 )
 
 

@@ -53,7 +53,7 @@ def _gist(opening: Opening) -> object:
 
 def _against(opening: Opening, said: list[Opening], table: Timetable) -> Iterator[Doubt]:
     # "Daily 9 to 5, and until 8 on Fridays": the narrower statement stands for its own days.
-    narrower = [other for other in said if other.covered and other.covered < opening.covered]
+    narrower = [other for other in said if len(other.covered) < len(opening.covered)]
     excepted = {day for other in narrower for day in other.covered}
     for days in opening.days:
         for day in sorted(days.days - excepted):

@@ -1,8 +1,9 @@
 """What a text says about when a place is open."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from stepcheck.checks.grounding.fields.days import Days, days_in
 from stepcheck.checks.grounding.fields.hedges import admits_not_knowing, is_hedged
@@ -12,19 +13,27 @@ from stepcheck.text.page import pattern
 from stepcheck.text.scan import scan
 from stepcheck.text.sentences import Span, sentences
 
-_SHUT = r"\bclosed\b|(?:\bnot|n't) (?:open|operate)\b|(?<!无)休息|闭馆|闭店|不营业|不开放|不开门|停业|歇业|公休"
+_SHUT = (
+    r"\bclosed\b|(?:\bnot|n't|\bnever) (?:open|operate)\b"
+    r"|(?<!无)休息|闭馆|闭店|(?:不|暂停)(?:对外)?(?:营业|开放|开门)|停业|歇业|公休"
+)
 _STATE = pattern(
     rf"(?P<shut>{_SHUT})|\b(?:open(?:s|ing)?|operat\w+|hours|clos(?:es?|ing))\b|营业|开放|开门|关门|打烊|开馆|无休"
 )
 _SOMETHING_ELSE = pattern(
     r"\b(?:happy hours?|kitchen|served|holidays?|review\w*|wish\w*|would|could|might|used to|was|were|next|last|this"
-    r" (?:\w+day|week\w*))\b|节假日|可能|下周|上周|本周|这周"
+    r" (?:\w+day|week\w*)|support line|hotline|website|online)\b|节假日|可能|下周|上周|本周|这周|热线|官网|线上"
 )
 _EXCEPT = pattern(r"\b(?:except|excluding|apart from|other than|but not|exception)\b|除")
 _VARIES = pattern(
     r"\b(?:extended|longer|shorter|later|earlier|reduced|different|var(?:y|ies|ying)|most)\b|延长|缩短|提前"
 )
-_BREAK = pattern(r"[;；]|\b(?:but|with|while|except|excluding|apart from|other than|however)\b|但|(?<!除)除")
+_PART_OF_A_DAY = pattern(r"\b(?:mornings?|afternoons?|evenings?|nights?|lunch|dinner)\b|[上中下]午|[早晚]上|夜间")
+_BREAK = pattern(
+    r"[;；]|\b(?:but|with|while|except|excluding|apart from|other than|however)\b"
+    r"|但|除(?!外)|[(,，](?=[^(,，]{1,20}除外)"
+)
+_NOT_EVERY = pattern(r"(?:not|n't) (?:open|operate) (?:every|daily|all|seven|7|24)")
 _COMMA = pattern(r"[,，]| and ")
 _LISTING = pattern(r"(?:[\s,、&/.]|\b(?:and|or|on|from)\b|[和及与])*")
 _TO = pattern(r" ?(?:to|until|till|through|and|[-–—~至到]) ?(?:次日)?")
@@ -66,9 +75,12 @@ def openings(text: str) -> Iterator[Opening]:
         if is_hedged(words) or admits_not_knowing(words) or _SOMETHING_ELSE().search(words):
             continue
         times = [fact for fact in scan(sentence.text) if isinstance(fact, Time)]
+        said: list[Days | Time] = [*days, *times]
+        said.sort(key=lambda item: item.start)
+        starts = [item.start for item in said]
         for start, end in _parts(words):
-            said = [*(d for d in days if start <= d.start < end), *(t for t in times if start <= t.start < end)]
-            yield from _read_part(sentence, words, (start, end), sorted(said, key=lambda item: item.start))
+            within = said[bisect_left(starts, start) : bisect_left(starts, end)]
+            yield from _read_part(sentence, words, (start, end), within)
 
 
 def _is_name(sentence: str, days: Days) -> bool:
@@ -81,12 +93,11 @@ def _parts(words: str) -> Iterator[tuple[int, int]]:
     """The sentence, cut wherever it turns, and between its open days and its closed ones."""
     cuts = {0, len(words), *(turn.start() for turn in _BREAK().finditer(words))}
     states = list(_STATE().finditer(words))
-    for earlier, later in zip(states, states[1:], strict=False):
+    for earlier, later in pairwise(states):
         if bool(earlier["shut"]) != bool(later["shut"]):
             commas = [comma.end() for comma in _COMMA().finditer(words, earlier.end(), later.start())]
             cuts.add(commas[-1] if commas else later.start())
-    ordered = sorted(cuts)
-    return zip(ordered, ordered[1:], strict=False)
+    return pairwise(sorted(cuts))
 
 
 def _read_part(sentence: Span, words: str, span: tuple[int, int], said: list[Days | Time]) -> Iterator[Opening]:
@@ -96,7 +107,9 @@ def _read_part(sentence: Span, words: str, span: tuple[int, int], said: list[Day
     times = [[item for item in run if isinstance(item, Time)] for run in runs if isinstance(run[0], Time)]
     state = _STATE().search(part)
     shut = bool(state and state["shut"])
-    if not times:
+    if shut and (_PART_OF_A_DAY().search(part) or _NOT_EVERY().search(part)):
+        yield from (Opening(sentence, run, exception=True) for run in days)
+    elif not times:
         exception = bool(_EXCEPT().search(part) or _VARIES().search(part) or not state)
         if days or _VARIES().search(part):
             yield Opening(sentence, _narrowest(days[0]) if days else [], shut=shut, exception=exception and not shut)
@@ -112,7 +125,7 @@ def _read_part(sentence: Span, words: str, span: tuple[int, int], said: list[Day
 
 def _is_one_list(words: str, run: list[Days]) -> bool:
     run = _narrowest(run)
-    return all(_LISTING().fullmatch(words, a.end, b.start) for a, b in zip(run, run[1:], strict=False))
+    return all(_LISTING().fullmatch(words, a.end, b.start) for a, b in pairwise(run))
 
 
 def _narrowest(run: list[Days]) -> list[Days]:

@@ -9,12 +9,13 @@ _REACH = 200
 _TURN = pattern(
     r"\b(?:but|however|while|whereas|although|though|yet|because|since|despite|except)\b|[;|]|但|不过|而|，"
 )
+_ASIDE = pattern(r"(?:(?<=not)|(?<=n't)), (?:however|though|\w+ly|in fact|of course),")
 _HAN = pattern(f"[{HAN}]")
 
 _VERB = (
     r"is|are|'s|'re|was|were|be|been|being|remains?|ha(?:s|ve|ving)|offer(?:s|ing)?|provid(?:es?|ing)|includes?"
     r"|featur(?:es?|ing)|accept(?:s|ing)?|tak(?:es?|ing)|allow(?:s|ing)?|support(?:s|ing)?|boasts?|serves?|with"
-    r"|requires?|purchased?|covered by"
+    r"|requires?|enjoy|purchased?|covered by"
 )
 _CUE = pattern(
     r"(?P<not>(?:\bnot|n't|\bnever|\bno longer|\bcannot)(?: (?:\w+ly|yet|seem to|appear to|come|does it))*"
@@ -31,7 +32,7 @@ _UNQUALIFIED = pattern(r"(?:\W|\b(?:an?|any|\w+ly|yet|still|also|now|considered)
 _FILLER = r"(?: (?:options?|services?|access|facilities|areas?))?"
 _ENDS_THE_PHRASE = pattern(
     rf"{_FILLER}(?:\s*(?:$|[^\w\s-]|- )| (?:and|or|nor|as|for|at|in|on|to|with|is|are|available|included|now|right"
-    r"|today|here|there|too|either|anymore|yet|already|again|which|so|\w+ly)\b)"
+    r"|today|here|there|too|either|anymore|yet|already|again|which|so|by|due|\w+ly)\b)"
 )
 _PREDICATE = pattern(
     r"(?P<list>[^.:]{0,80}?) (?:is|are)(?: (?:also|\w+ly|all|both|still))?(?P<not> not|n't| no longer)?"
@@ -41,6 +42,7 @@ _ANSWER = pattern(
     rf"{_FILLER}[* ]*:[* ]*(?:(?P<yes>yes|true|available|included|是|有|支持)"
     r"|no|none|false|not (?:available|included)|否|无|没有|不支持)[* ]*(?:$|[.,;。，(])"
 )
+_NEEDED = pattern(r"(?: (?:is|are))?(?: not|n't)? (?:required|needed|necessary)\b")
 _BARE_PLURAL = pattern(r"^\W*(?!.*\b(?:the|these|those|your|they|there|both|you|we)\b).*s $")
 _ITEM_BREAK = pattern(r",|\b(?:and|or)\b")
 
@@ -66,7 +68,7 @@ def stance(sentence: str, start: int, end: int, *, predicate: bool = False, kind
 
     A `predicate` needs no verb in Chinese (包邮). A `kind` modifies a noun nearby, as "street" does "parking".
     """
-    lead = sentence[max(start - _REACH, 0) : start]
+    lead = _ASIDE().sub("", sentence[max(start - _REACH, 0) : start])
     before = _TURN().split(lead)[-1]
     after = _TURN().split(sentence[end : end + _REACH], 1)[0]
     if leads_to_a_maybe(lead) or admits_not_knowing(before + sentence[start:end] + after):
@@ -75,7 +77,7 @@ def stance(sentence: str, start: int, end: int, *, predicate: bool = False, kind
         return Stance(bool(answer["yes"]))
     if _HAN().search(before[-4:] + sentence[start:end] + after[:2]):
         return _chinese(before.rpartition(",")[2], after, predicate)
-    if after.startswith((" of ", "-")) or not (kind or _ENDS_THE_PHRASE().match(after)):
+    if after.startswith((" of ", "-")) or _NEEDED().match(after) or not (kind or _ENDS_THE_PHRASE().match(after)):
         return None
     return _english(before, after, kind)
 
@@ -105,18 +107,19 @@ def _governed(before: str, kind: bool) -> Stance | None:
         return None
     cue = cues[-1]
     between = before[cue.end() :]
-    if cue["not"] and between.startswith(" only"):
-        return None
+    if cue["not"] and (between.startswith(" only") or "require" in cue[0]):
+        return None  # what isn't required may still be offered
     *earlier, item = _NEXT_ITEM().split(between)
     if len(item.split()) > 4 or _ANOTHER_PHRASE().search(item) or _NEW_CLAUSE().search(between):
         return None
     if not kind and _A_PARTICULAR_ONE().search(item):
         return None
-    if cue[0].startswith("are") or before[: cue.start()].endswith(("are", "are ")):
-        if _BARE_PLURAL().match(before[: cue.start()].removesuffix(" ").removesuffix("are").rstrip() + " "):
-            return None  # "sale items are not refundable" is a rule, not a report
+    subject = before[: cue.start()].rstrip()
+    plural = cue[0].startswith("are") or subject.endswith("are")
+    if plural and _BARE_PLURAL().match(subject.removesuffix("are").rstrip() + " "):
+        return None  # "sale items are not refundable" is a rule, not a report
     denies = bool(cue["not"] or cue["no"] or (cue["or"] and any(c["not"] for c in cues[:-1])))
-    if denies and earlier and " and " in between and (cue["no"] or len(earlier) == 2 and not earlier[1].strip()):
+    if denies and earlier and " and " in between and (cue["no"] or (len(earlier) == 2 and not earlier[1].strip())):
         return None  # "no lift and free parking"
     return Stance(not denies, _qualifier(item))
 

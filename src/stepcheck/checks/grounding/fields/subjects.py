@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from functools import cache, cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from stepcheck.checks.grounding.doubt import Doubt
@@ -167,7 +168,7 @@ def _could_be(fact: Fact, path: Path, clause: str) -> bool:
 
 
 def _lists_names(words: str, names: list[Mention]) -> bool:
-    return any(_ONLY_JOINED().fullmatch(words, a.end, b.start) for a, b in zip(names, names[1:], strict=False))
+    return any(_ONLY_JOINED().fullmatch(words, a.end, b.start) for a, b in pairwise(names))
 
 
 def _parts(sentence: str, names: list[Mention]) -> Iterator[tuple[int, int]]:
@@ -175,7 +176,7 @@ def _parts(sentence: str, names: list[Mention]) -> Iterator[tuple[int, int]]:
     for clause in clauses(sentence):
         joints = [joint.start() for joint in _AND().finditer(words, clause.start, clause.end)]
         cuts = [clause.start, *(at for at in joints if not any(n.start <= at < n.end for n in names)), clause.end]
-        yield from zip(cuts, cuts[1:], strict=False)
+        yield from pairwise(cuts)
 
 
 def _name(record: Record, key: str) -> str:
