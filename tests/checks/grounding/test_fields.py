@@ -38,6 +38,9 @@ BAKERY = {
 }
 GALLERY = {"名称": "临江美术馆", "开放时间": {"周一": "闭馆", "周二至周五": "9:00-17:00", "周末": "10:00-18:00"}}
 CLINIC = {"hours": [{"day": "Mon", "open": "8:00", "close": "12:00"}, {"day": "Tue", "closed": True}]}
+BOOKSHOP = {"name": "Pine Books", "opening_hours": "Mon-Fri 9:00-18:00; Sat, Sun closed"}
+TEAHOUSE = {"店名": "听雨茶馆", "营业时间": "每天 10:00-22:00（周一休息）"}
+TRAINS = [{"车次": "G101", "出发": "07:00", "票价": 553}, {"车次": "G105", "出发": "09:20", "票价": 662}]
 
 
 def evidence_of(*results, user=None):
@@ -63,6 +66,7 @@ def reasons(text, *results):
         (BISTRO, "Wi-Fi is not available.", "Wi-Fi"),
         (BISTRO, "There is valet parking.", "valet"),
         (BISTRO, "- **Delivery**: Yes", "Delivery"),
+        (BISTRO, "| Delivery | Yes |", "Delivery"),
         (BISTRO, "The bistro features live music.", "music"),
         (ORDER, "Your order has shipped.", "shipped"),
         (ORDER, "Good news: order A1042 has already been shipped!", "shipped"),
@@ -115,6 +119,16 @@ def test_a_statement_against_a_flag_is_doubted(result, text, words):
         (BISTRO, "Do you need outdoor seating?"),
         (BISTRO, "Another place nearby has outdoor seating."),
         (BISTRO, "One reviewer wished it had outdoor seating."),
+        (BISTRO, "You're looking for a place with outdoor seating."),
+        (BISTRO, "I couldn't find a place with outdoor seating."),
+        (BISTRO, "It is not true that it offers delivery."),
+        (BISTRO, "None of them offer delivery."),
+        (BISTRO, "Neither place has outdoor seating."),
+        (BISTRO, "Outdoor seating is available next door."),
+        (BISTRO, "| Delivery | No |"),
+        (BISTRO, "没有一家店有户外座位。"),
+        (BISTRO, "对面那家有户外座位。"),
+        (LAMPS, "The Dune Lamp is sold out, and the cheaper one is in stock."),
         (ORDER, "Your order is paid but has not shipped yet."),
         (ORDER, "Your order has yet to be shipped."),
         (ORDER, "Your order is waiting to be shipped."),
@@ -200,6 +214,10 @@ def test_evidence_added_later_is_seen():
         (GALLERY, "周六的开放时间是9:00至18:00。", ["9:00"]),
         (GALLERY, "美术馆每天开放。", ["每天"]),
         (CLINIC, "The clinic is open on Tuesday.", ["Tuesday"]),
+        (BOOKSHOP, "It is open Mon-Fri 9am to 8pm.", ["8pm"]),
+        (BOOKSHOP, "It is open on Saturday.", ["Saturday"]),
+        (TEAHOUSE, "茶馆周一照常营业。", ["周一"]),
+        (TEAHOUSE, "周五营业到晚上11点。", ["晚上11点"]),
     ],
 )
 def test_a_statement_against_the_opening_hours_is_doubted(result, text, words):
@@ -229,6 +247,15 @@ def test_a_statement_against_the_opening_hours_is_doubted(result, text, words):
         (GALLERY, "美术馆每天开放，周一闭馆。"),
         (GALLERY, "周三下午5点闭馆。"),
         (GALLERY, "周一不对外开放。"),
+        (GALLERY, "周末不休息。"),
+        (GALLERY, "美术馆不是每天开放。"),
+        (BAKERY, "It is not closed on Saturday."),
+        (BAKERY, "Delivery takes 2 hours on Sunday."),
+        (BAKERY, "On Tuesday you can go from 10am to 11am while it is open."),
+        (BOOKSHOP, "It is open on weekdays from 9am to 6pm and closed at weekends."),
+        (TEAHOUSE, "茶馆每天10:00-22:00营业，周一休息。"),
+        (TEAHOUSE, "营业时间：每天 10:00-22:00（周一休息）"),
+        (BOOKSHOP, "Opening hours: Mon-Fri 9:00-18:00; Sat, Sun closed"),
         (CLINIC, "The clinic is open on Monday from 8am to noon."),
     ],
 )
@@ -245,6 +272,8 @@ def test_what_agrees_with_the_opening_hours_is_left_alone(result, text):
         (FLIGHTS, "QX455 has 4 seats left.", ["4"]),
         (FLIGHTS, "- **QX210**: $275\n- **QX455**: $275", ["$275"]),
         (PLANS, "畅享版每月129元。", ["129元"]),
+        (TRAINS, "G101次列车票价662元。", ["662元"]),
+        (TRAINS, "G105 早上7点出发。", ["早上7点"]),
         (CITIES, "北京气温19度，上海气温12度。", ["19", "12"]),
     ],
 )
@@ -263,6 +292,7 @@ def test_a_value_that_only_a_sibling_has_is_doubted(result, text, words):
         (FLIGHTS, "QX210 lands well before 13:40."),
         (PLANS, "畅享版和尊享版分别是59元和129元。"),
         (PLANS, "畅享版59元，尊享版129元。"),
+        (TRAINS, "553元的G101和662元的G105都有票。"),
         (CITIES, "北京12度，上海19度。"),
     ],
 )

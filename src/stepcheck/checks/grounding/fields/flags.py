@@ -27,8 +27,10 @@ _ITSELF = pattern(
     r"(?:'s| is| isn't)(?: (?:not|\w+ly|still|now|no longer))* $"
 )
 _ANOTHER_ONE = pattern(
-    r"\b(?:another|other(?! amenit)|similar|alternatives?|instead|nearby)\b|其他|其它|另一|别的|类似|附近"
+    r"\b(?:another|other(?! amenit)|similar|alternatives?|instead|nearby|the \w+ one)\b"
+    r"|其他|其它|另一|别的|类似|附近|对面|隔壁|周边"
 )
+_ELSEWHERE = pattern(r"(?: (?:is|are))?(?: available)? (?:nearby|next door|across the)\b")
 _CONTRASTED = pattern(r"(?:\b(?:unlike|than) (?:\w+ )?|不像|不同于)\Z")
 _CAN = pattern(r"(?:可以?|能|支持|无法)\Z")
 _CODE = pattern(r"\b[a-z]+[_-]?\d{2}\w*|(?<=#)\d+|(?<=order )\d{3,}|(?<=订单)\d{3,}")
@@ -124,6 +126,8 @@ class Flags:
         ]
         names = [name for name in names if name.end <= len(lead)][-1:] or names
         if _ANOTHER_ONE().search(lead[names[0].end :] if names else lead):
+            return []
+        if not self._flags[claim.feature][0].kind_of and _ELSEWHERE().match(words, claim.mention.end):
             return []
         of_itself = _ITSELF().search(lead[-60:]) or (names and _ITSELF().search("it" + lead[names[0].end :]))
         if claim.feature in _VAGUE and not of_itself:

@@ -19,10 +19,13 @@ _NOT_KNOWN = pattern(
     r"|(?:未|没有|无).{0,12}(?:信息|数据|记录)"
 )
 _NOT_YET_SO = pattern(
-    r"\b(?:would|could|might|may(?! \d)|should|must|will|won't|can(?!not|'t| enjoy)|wants?|wanted|wish\w*|prefer\w*|hop\w+"
-    r"|when|whenever|once|please|asked|requested|maybe|perhaps|probably|used to|previously)\b|'ll\b|'d\b"
+    r"\b(?:would|could|might|may(?! \d)|should|must|will|won't|can(?!not|'t| enjoy)|wants?|wanted|wish\w*|prefer\w*"
+    r"|hop\w+|when|whenever|once|please|asked|requested|maybe|perhaps|probably|used to|previously)\b|'ll\b|'d\b"
     r"|\b(?:to be|before|until|as soon as)\b[^,;]*$"
-    r"|可能|也许|或许|预计|将|会(?![员议])|想|希望|需要|建议|请(?!放心|注意)|等到?|之前|原本|曾|帮您|为您(?!查)"
+    r"|\b(?:(?:look|search|check)\w* for|(?:\w+n't|not|unable to) find|not true|none of)\b[^,;]*$"
+    r"|^\W*(?:no|neither) \w+ (?:has|have|offers?|is|are)\b|(?:没有一|不是没|并非没)[^，,]*$"
+    r"|可能|也许|或许|预计|将|会(?![员议])|想|希望|需要|建议"
+    r"|请(?!放心|注意)|等到?|之前|原本|曾|帮您|为您(?!查)"
 )
 
 

@@ -18,11 +18,13 @@ _SHUT = (
     r"|(?<!无)休息|闭馆|闭店|(?:不|暂停)(?:对外)?(?:营业|开放|开门)|停业|歇业|公休"
 )
 _STATE = pattern(
-    rf"(?P<shut>{_SHUT})|\b(?:open(?:s|ing)?|operat\w+|hours|clos(?:es?|ing))\b|营业|开放|开门|关门|打烊|开馆|无休"
+    rf"(?P<shut>{_SHUT})|\b(?:open(?:s|ing)?|operat\w+|(?<!\d )hours|24 hours|clos(?:es?|ing))\b|营业|开放|开门|关门|打烊|开馆|无休"
 )
 _SOMETHING_ELSE = pattern(
     r"\b(?:happy hours?|kitchen|served|holidays?|review\w*|wish\w*|would|could|might|used to|was|were|next|last|this"
-    r" (?:\w+day|week\w*)|support line|hotline|website|online)\b|节假日|可能|下周|上周|本周|这周|热线|官网|线上"
+    r" (?:\w+day|week\w*)|support line|hotline|website|online)\b"
+    r"|节假日|可能|下周|上周|本周|这周|热线|官网|线上"
+    r"|(?:\bnot|n't|\bnever) closed\b|不(?:休息|闭馆|闭店|是)|并非|\b(?:you|we) can (?:go|come|meet|visit)\b"
 )
 _EXCEPT = pattern(r"\b(?:except|excluding|apart from|other than|but not|exception)\b|除")
 _VARIES = pattern(
@@ -34,7 +36,7 @@ _BREAK = pattern(
     r"|但|除(?!外)|[(,，](?=[^(,，]{1,20}除外)"
 )
 _NOT_EVERY = pattern(r"(?:not|n't) (?:open|operate) (?:every|daily|all|seven|7|24)")
-_COMMA = pattern(r"[,，]| and ")
+_COMMA = pattern(r"[,，(]| and | (?=周|星期)")
 _LISTING = pattern(r"(?:[\s,、&/.]|\b(?:and|or|on|from)\b|[和及与])*")
 _TO = pattern(r" ?(?:to|until|till|through|and|[-–—~至到]) ?(?:次日)?")
 _CLOSES_BEFORE = pattern(r"(?:\b(?:until|till|to|clos\w+(?: \w+)? at)|[-–~至到]) ?\Z")

@@ -19,7 +19,7 @@ OWN_KEY = ""
 
 _NAMING_KEY = pattern(
     r"(?i:(?:^|[_ -])(?:name|title|id|sku|code|number|no|symbol|ticker|model|label|city|company|product|item|plan))$"
-    r"|[a-z](?:Name|Title|Id|ID|Code|Number|No)$|(?:名称?|名字|标题|号|代码|城市|公司|商品|产品|套餐)$"
+    r"|[a-z](?:Name|Title|Id|ID|Code|Number|No)$|(?:名称?|名字|标题|号|代码|城市|公司|商品|产品|套餐|车次|航班)$"
 )
 _PROSE = pattern(f"[A-Za-z],? [A-Za-z]|[{HAN}]{{5}}")
 _LONGEST_NAME = 80

@@ -42,6 +42,7 @@ _ANSWER = pattern(
     rf"{_FILLER}[* ]*:[* ]*(?:(?P<yes>yes|true|available|included|是|有|支持)"
     r"|no|none|false|not (?:available|included)|否|无|没有|不支持)[* ]*(?:$|[.,;。，(])"
 )
+_LAST_CELL = pattern(r"[* ]*\|([^|]{1,30})\|\s*")
 _NEEDED = pattern(r"(?: (?:is|are))?(?: not|n't)? (?:required|needed|necessary)\b")
 _BARE_PLURAL = pattern(r"^\W*(?!.*\b(?:the|these|those|your|they|there|both|you|we)\b).*s $")
 _ITEM_BREAK = pattern(r",|\b(?:and|or)\b")
@@ -73,13 +74,19 @@ def stance(sentence: str, start: int, end: int, *, predicate: bool = False, kind
     after = _TURN().split(sentence[end : end + _REACH], 1)[0]
     if leads_to_a_maybe(lead) or admits_not_knowing(before + sentence[start:end] + after):
         return None
-    if answer := _ANSWER().match(after):
+    if answer := _ANSWER().match(after) or _ANSWER().match(_next_cell(sentence, end)):
         return Stance(bool(answer["yes"]))
     if _HAN().search(before[-4:] + sentence[start:end] + after[:2]):
         return _chinese(before.rpartition(",")[2], after, predicate)
     if after.startswith((" of ", "-")) or _NEEDED().match(after) or not (kind or _ENDS_THE_PHRASE().match(after)):
         return None
     return _english(before, after, kind)
+
+
+def _next_cell(sentence: str, end: int) -> str:
+    """The second cell of a two-column table row, as if it followed a colon."""
+    cell = _LAST_CELL().fullmatch(sentence, end)
+    return f":{cell[1]}" if cell else ""
 
 
 def _english(before: str, after: str, kind: bool) -> Stance | None:

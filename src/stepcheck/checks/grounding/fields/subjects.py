@@ -33,15 +33,14 @@ _LONGEST_VALUE = 40
 class Place(NamedTuple):
     record: Record
     path: Path
-    value: Any
 
 
 class Values(NamedTuple):
     of: dict[Record, set[Hashable]]
     """All that a record and the records within it hold."""
     at: dict[tuple[Record, Path], Any]
-    places: dict[tuple[int | None, Hashable], list[Place]]
-    """By family and value."""
+    places: dict[tuple[int | None, Hashable], dict[Path, Record]]
+    """By family and value: each path that has it, and one record that has it there."""
     loose: set[Hashable]
     """Values that belong to no named record, and so may be said of any."""
 
@@ -95,9 +94,9 @@ class Subjects:
         if isinstance(fact, Figure) and any(_rounds_to(fact, own) for o in owners for own in values.of.get(o, ())):
             return None
         for owner in reversed(owners):
-            for place in values.places.get((owner.family, value), ()) if owner.first_hand else ():
-                if (owner, place.path) in values.at and place.path != (owner.names[name],):
-                    return owner, place
+            for path, sibling in values.places.get((owner.family, value), {}).items():
+                if owner.first_hand and (owner, path) in values.at and path != (owner.names[name],):
+                    return owner, Place(sibling, path)
         return None
 
     @cached_property
@@ -118,9 +117,7 @@ class Subjects:
                     if holder.family and len(text) <= _LONGEST_VALUE:
                         values.at.setdefault((holder, (*path, key)), leaf)
                         for value in held:
-                            values.places.setdefault((holder.family, value), []).append(
-                                Place(holder, (*path, key), leaf)
-                            )
+                            values.places.setdefault((holder.family, value), {}).setdefault((*path, key), holder)
         return values
 
 

@@ -14,8 +14,10 @@ _RANGE = pattern(rf"(?<![\d:-]){_CLOCK} ?(?:[-–—~至到]|to) ?(?:次日)?{_C
 _CLOSED = pattern(r"closed?|休息|休|闭馆|闭店|不营业|不开放|停业|歇业|关闭|公休")
 _ALWAYS = pattern(r"24 ?(?:h|小时)|all day|全天")
 _ABOUT_HOURS = pattern(r"hour|open|time|schedule|时间|营业|开放|^$")
+_HOLDS_HOURS = pattern(r"hours|营业时间|开放时间")
 _OPENS = pattern(r"open|start|from|开")
 _CLOSES = pattern(r"clos|end|to$|until|关|结束")
+_LONGEST_TABLE = 400
 DAY = 24 * 60
 
 
@@ -37,6 +39,7 @@ def timetables(records: Records) -> Iterator[Timetable]:
     for record in records.all:
         if not record.first_hand:
             continue
+        yield from _written_out(record)
         days = {day: _hours(record, str(k), v) for k, v in record.fields.items() for day in _days_named(k)}
         if len(days) > 1 and any(hours and hours.ranges for hours in days.values()):
             if _ABOUT_HOURS().search(record.key.lower()) or any(":" in str(value) for value in record.fields.values()):
@@ -44,6 +47,29 @@ def timetables(records: Records) -> Iterator[Timetable]:
         elif record.family and not days and _ABOUT_HOURS().search(record.key.lower()):
             _add_row(record, rows)
     yield from (table for table in rows.values() if len(table.days) > 1 and any(table.days.values()))
+
+
+def _written_out(record: Record) -> Iterator[Timetable]:
+    """Tables in one field, such as "Mon-Fri 9:00-18:00; Sat, Sun closed"."""
+    for key, value in record.fields.items():
+        lines = value if isinstance(value, list) else [value]
+        if not all(isinstance(line, str) for line in lines) or not _HOLDS_HOURS().search(str(key).lower()):
+            continue
+        words = plain("; ".join(lines))
+        named = list(days_in(words)) if len(words) <= _LONGEST_TABLE else []
+        if not named or named[0].start:
+            continue
+        days: dict[int, Hours | None] = {}
+        waiting: list[int] = []
+        for said, end in zip(named, [*(later.start for later in named[1:]), len(words)], strict=True):
+            waiting += said.days
+            entry = words[said.end : end].strip(" :;,.()&/，、。")
+            if entry not in ("", "and", "和") or end == len(words):
+                hours = _hours(record, str(key), entry)
+                days |= dict.fromkeys(waiting, hours and hours._replace(shown=record.shown(str(key), value)))
+                waiting = []
+        if any(hours and hours.ranges for hours in days.values()):
+            yield Timetable(record, days)
 
 
 def _add_row(record: Record, rows: dict[int, Timetable]) -> None:
