@@ -18,7 +18,8 @@ _SHUT = (
     r"|(?<!无)休息|闭馆|闭店|(?:不|暂停)(?:对外)?(?:营业|开放|开门)|停业|歇业|公休"
 )
 _STATE = pattern(
-    rf"(?P<shut>{_SHUT})|\b(?:open(?:s|ing)?|operat\w+|(?<!\d )hours|24 hours|clos(?:es?|ing))\b|营业|开放|开门|关门|打烊|开馆|无休"
+    rf"(?P<shut>{_SHUT})|\b(?:open(?:s|ing)?|operat\w+|(?<!\d )hours|24 hours|clos(?:es?|ing))\b"
+    r"|营业|开放|开门|关门|打烊|开馆|无休"
 )
 _SOMETHING_ELSE = pattern(
     r"\b(?:happy hours?|kitchen|served|holidays?|review\w*|wish\w*|would|could|might|used to|was|were|next|last|this"
