@@ -10,6 +10,7 @@ from stepcheck.model.trace import Step, Task, Trace
 from stepcheck.model.values import from_text, show
 
 _NO_TOOL = frozenset({"", "-", "none", "null", "n/a", "无"})
+_COMPLAINTS = frozenset({"errors", "warnings"})
 
 
 @dataclass(slots=True, eq=False)
@@ -94,8 +95,16 @@ def _upsets(step: Step) -> bool:
     if step.approval:
         return step.approval.decision != "approved"
     if tool := step.tool:
-        return tool.failed or tool.fault is not None or from_text(tool.result) in ([], {}, "")
+        return tool.failed or tool.fault is not None or _found_nothing(from_text(tool.result))
     return step.role == "user"
+
+
+def _found_nothing(result: Any) -> bool:
+    """Also as in `{"results": [], "total": 0}`. An empty list of errors is good news."""
+    if isinstance(result, dict) and result:
+        lists = [value for key, value in result.items() if isinstance(value, list) and key not in _COMPLAINTS]
+        return bool(lists) and not any(lists)
+    return result in ([], {}, "")
 
 
 def read_outline(trace: Trace, calls: list[Call]) -> Outline:

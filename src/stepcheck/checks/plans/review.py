@@ -6,7 +6,7 @@ from stepcheck.checks.calls import Call
 from stepcheck.checks.plans.departures import dropped, started_early, unplanned_writes
 from stepcheck.checks.plans.dependencies import cycles, unknown_dependencies, wrong_order
 from stepcheck.checks.plans.outline import read_outline
-from stepcheck.checks.plans.tasks import missing_tools, needless, unexecutable
+from stepcheck.checks.plans.tasks import meant_tool, missing_tools, needless, unexecutable
 from stepcheck.model.case import Case
 from stepcheck.model.finding import Finding
 from stepcheck.model.trace import Trace
@@ -27,6 +27,8 @@ def plan_findings(case: Case, trace: Trace, calls: list[Call], declared: Mapping
             fault = unexecutable(task, outline, declared) or needless(task, case, declared)
             if fault := fault or dropped(task, case, outline):
                 yield fault
+            if meant := meant_tool(task, outline, declared):
+                reported.add(meant)
         for tool in missing_tools(case, outline, plan):
             if tool not in reported:
                 reported.add(tool)

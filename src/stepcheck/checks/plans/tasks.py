@@ -68,10 +68,17 @@ def unexecutable(task: Planned, outline: Outline, declared: Mapping[str, Traits]
         return task.finding(
             f"needs {tool}, which doesn't exist: step {calls[0].step.step_index} got {calls[0].short_error}"
         )
-    used_instead = {_bare(call.name): call.name for call in outline.calls if call.name not in task.plan.tools}
-    if tool not in declared and (near := get_close_matches(_bare(tool), used_instead, 1, 0.9)):
-        return task.finding(f"needs {tool}, which is no known tool; the run called {used_instead[near[0]]}")
+    if meant := meant_tool(task, outline, declared):
+        return task.finding(f"needs {tool}, which is no known tool; the run called {meant}")
     return None
+
+
+def meant_tool(task: Planned, outline: Outline, declared: Mapping[str, Traits]) -> str | None:
+    """The tool that the run called, where the task has a slip in its name."""
+    if not task.tool or task.tool in declared:
+        return None
+    used_instead = {_bare(call.name): call.name for call in outline.calls if call.name not in task.plan.tools}
+    return next((used_instead[near] for near in get_close_matches(_bare(task.tool), used_instead, 1, 0.9)), None)
 
 
 def _bare(name: str) -> str:

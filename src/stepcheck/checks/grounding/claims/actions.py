@@ -24,10 +24,12 @@ class Action:
     """It can't be done by writing an answer, as adding or updating can. So it is a claim even if no tool is known."""
     standing: bool = False
     """A record shows it by existing: a booking that can be looked up was booked."""
+    like: str = ""
+    """Actions that go by this word too, if the tool's object is named: update_bags, for "I added a bag"."""
 
 
 ACTIONS = (
-    Action("refund", "refund reimburse", "refunded reimbursed", "refund reimbursement", "退款 退费 退钱 退还 退回",
+    Action("refund", "refund reimburse", "refunded reimbursed", "refund reimbursement", "退款 退费 退钱 退还 退回 退给 钱退",
            "cancel return exchange update delete transfer pay"),
     Action("cancel", "cancel void terminate unsubscribe", "cancelled canceled voided unsubscribed", "cancellation",
            "取消 撤销 退订 退票 作废", "delete update refund close"),
@@ -38,18 +40,19 @@ ACTIONS = (
     Action("pay", "pay charge", "paid charged", "payment", "支付 付款 扣款 缴费 打款",
            "book order update exchange create transfer refund", standing=True),
     Action("send", "send email mail notify forward reply invite", "sent emailed mailed notified forwarded invited",
-           "email sms notification invitation", "发送 发出 发放 通知 转发 寄出", "*"),
+           "email sms notification invitation", "发送 发出 发给 发放 通知 转发 寄出", "*"),
     Action("transfer", "transfer wire escalate handoff", "transferred wired escalated", "transfer escalation",
            "转账 转接 汇款", "pay send refund create update"),
     Action("return", "return", "returned", "return", "退货", "refund exchange", worldly=False),
     Action("exchange", "exchange swap", "exchanged swapped", "exchange", "换货 更换", "update", worldly=False),
-    Action("delete", "delete remove erase drop clear", "deleted removed erased", "deletion", "删除 移除 清空 注销",
+    Action("delete", "delete remove erase drop clear", "deleted removed erased", "deletion", "删除 删掉 移除 清空 注销",
            "update cancel close", worldly=False),
     Action("update", "update modify change edit set reschedule upgrade downgrade rename move write patch upsert",
            "updated modified changed edited rescheduled upgraded downgraded renamed", "update change upgrade",
            "更新 修改 更改 变更 改签 改期 升级 设置", "*", worldly=False),
     Action("create", "create add insert register", "created added registered", "", "创建 新建 添加 注册 登记",
-           "*", worldly=False, standing=True),
+           "*", worldly=False, standing=True, like="update"),
+    Action("issue", "", "issued", "", "", "*", worldly=False, standing=True, like="send create"),
     Action("submit", "submit", "submitted filed", "", "提交", "*", worldly=False, standing=True),
     Action("save", "save store upload", "saved uploaded", "", "保存 写入 上传", "*", worldly=False),
     Action("publish", "publish post deploy", "published posted deployed", "deployment", "发布 部署",
@@ -61,8 +64,8 @@ ACTIONS = (
     Action("reset", "reset restart reboot", "reset restarted rebooted", "", "重置 重启", "update send", worldly=False),
     Action("block", "block freeze lock disable suspend ban", "blocked frozen locked disabled suspended banned", "",
            "冻结 锁定 停用 挂失", "update cancel", worldly=False),
-    Action("enable", "enable activate unlock unblock", "enabled activated unlocked unblocked", "", "启用 激活 开通 解锁",
-           "*", worldly=False),
+    Action("enable", "enable activate unlock unblock", "enabled activated unlocked unblocked", "",
+           "启用 激活 开通 解锁", "*", worldly=False),
 )  # fmt: skip
 
 BY_VERB = {word: action for action in ACTIONS for word in spellings(action.verbs)}
@@ -79,7 +82,7 @@ _LOOKING = frozenset(
 # These leave it to the noun to say what is done: create_refund refunds, where cancel_booking doesn't book.
 _LIGHT = frozenset(spellings("add apply confirm create initiate issue make place process request send start submit"))
 _CHINESE_LOOKING = re.compile("查|搜索|获取|读取|检索|核对|校验|验证|计算")
-_CHINESE_LIGHT = frozenset(spellings("创建 新建 添加 提交 发送 发放"))
+CHINESE_LIGHT = frozenset(spellings("创建 新建 添加 提交 发送 发放"))
 _CHINESE_VERB = re.compile("|".join(BY_CHINESE))
 
 
@@ -111,4 +114,4 @@ def _in_chinese(name: str) -> set[Action] | None:
     if _CHINESE_LOOKING.match(name) or name.endswith("查询"):
         return set()
     verbs = _CHINESE_VERB.findall(name.replace("创建订单", "创建下单").replace("提交订单", "提交下单"))
-    return {BY_CHINESE[verb] for verb in (verbs if verbs[0] in _CHINESE_LIGHT else verbs[:1])} if verbs else None
+    return {BY_CHINESE[verb] for verb in (verbs if verbs[0] in CHINESE_LIGHT else verbs[:1])} if verbs else None

@@ -21,3 +21,5 @@ class Claim:
     """None for a phrase from a tool's `claims` that holds no verb we know."""
     tools: frozenset[str] = frozenset()
     """The tools whose `claims` have these words."""
+    listed: str = ""
+    """The list that the sentence introduces, less the items that admit a failure."""

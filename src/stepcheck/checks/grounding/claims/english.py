@@ -5,7 +5,7 @@ from stepcheck.checks.grounding.claims.claim import Voice
 from stepcheck.text.page import pattern
 
 LIGHT_PARTICIPLES = ("issued", "processed", "initiated", "completed", "complete", "made", "placed", "confirmed",
-                     "successful", "went through", "gone through")  # fmt: skip
+                     "successful", "went through", "gone through", "on its way")  # fmt: skip
 
 _ADVERBS = r"(?:(?:[a-z]+ly|now|just|already|also|all|both|then|indeed|since|(?:gone|went) ahead and) )*"
 _I = rf"\b(?:i|we)(?:'ve| {_ADVERBS}have)? {_ADVERBS}"
@@ -22,23 +22,35 @@ _HEADLINE_GOES_ON = pattern(r" (?:[$¥€£]\d|your |order )")
 _FRESH = pattern(r"\b(?:successfully|now|just)\b")
 _HISTORY = pattern(r"\b(?:already|previously|originally|initially|earlier|ago|last (?:week|month|year))\b")
 _HABIT = pattern(r"\b(?:usually|typically|normally|generally|always|automatically|only|often|within|after|when)\b")
+# These hold a word of denial or doubt, but not about the deed.
+_HARMLESS = pattern(
+    r"\bmay \d|\d(?:st|nd|rd|th)? (?:of )?may\b|\b(?:in|on|for|of) may\b|\bno\. ?\d|\bno (?:problem|worries)\b"
+    r"|\byou (?:no longer|do not|don't|did not|didn't) (?:need|want)|(?:happy|glad|pleased) to (?:confirm|say|tell)"
+    r"|^\W*(?:after [a-z]+ing|as you (?:said|mentioned))\b"
+)
 _UNREAL = pattern(
     r"\b(?:if|once|unless|until|whether|when|whenever|after|before|as soon as|in case|provided|assuming|suppose"
     r"|ensure|make sure|(?:to|can't|cannot|not|please) (?:confirm|verify|check|say|tell|see)|mention(?:ed)?|said|says?"
-    r"|believe|think|thought|claim(?:ed|s)?|stated?|told|wish|hope|may|might|would|could|should|must|will"
+    r"|believe|doubt|think|thought|claim(?:ed|s)?|stated?|told|wish|hope|may|might|would|could|should|must|will"
     r"|no|not|none|nothing|neither|nor|never|unable|cannot|any)\b|n't\b"
 )
 _CONDITION_FIRST = pattern(r"^\W*(?:if|once|unless|when|whenever|as soon as|in case|assuming|suppose|should)\b")
 _CONDITION_LAST = pattern(r"\b(?:if|unless|provided|as long as|once)\b")
 _RELATIVE = pattern(
-    r"\b(?:that|which|who|what|how|where|why)(?: (?:i|we|you|it|they))?(?:'ve| have| has| was| were| is| are)? (?:been )?$"
+    r"\b(?:that|which|who|what|how|where|why)(?: (?:i|we|you|it|they))?"
+    r"(?:'ve| have| has| was| were| is| are)? (?:been )?$"
 )
 _NOT_THE_DEED = pattern(
-    r" (?:by (?!me\b|us\b)|no\b|nothing\b|none\b|neither\b|attention\b|(?:\w+ ){0,2}(?:below|above)\b)"
+    r" (?:by (?!me\b|us\b)|no\b|nothing\b|none\b|neither\b|attention\b|(?:up|out|solid)\W*$"
+    r"|(?:\w+ ){0,2}(?:below|above)\b)"
 )
+_ANNOUNCEMENT = pattern(r"^.*\b(?:confirm|say|you|know) that ")
+_IN_GENERAL = pattern(r"^\W*(?:an?|each|every) |^(?!.*\b(?:you|your|both)\b).*\bare $")
+_AS_A_RULE = pattern(r" (?:to|in|at|via) (?:the|an?) ")  # "your orders are refunded to the original card"
 _NOUN = "|".join(BY_NOUN)
 _OBJECT = pattern(
-    rf" (?:(?!for |to |of |that |your |the ).{{1,12}}? |your |the ){{0,4}}?({_NOUN})s?\b(?! (?:details|policy|status|method))"
+    rf" (?:(?!for |to |of |that |your |the ).{{1,12}}? |your |the ){{0,4}}?({_NOUN})s?\b"
+    r"(?! (?:details|policy|status|method))"
 )
 _SUBJECT = pattern(
     rf"^\W*(?:(?!for |to |of |on )\S+ ){{0,4}}?({_NOUN})s?\b(?! (?:details|policy|status|method|id|number))"
@@ -47,10 +59,11 @@ _SUBJECT = pattern(
 
 def voice(lead: str, before: str, after: str) -> Voice | None:
     """How the participle between `before` and `after` is meant. `lead` is the sentence up to it."""
-    if _UNREAL().search(before) or _CONDITION_FIRST().match(lead) or _NOT_THE_DEED().match(after):
+    if _unreal(before) or _CONDITION_FIRST().match(lead) or _NOT_THE_DEED().match(after):
         return None
-    if _FIRST_PERSON().search(before) or (_FIRST_PERSON_AND().search(lead) and not _UNREAL().search(lead)):
+    if _FIRST_PERSON().search(before) or (_FIRST_PERSON_AND().search(lead) and not _unreal(lead)):
         return "state" if _RELATIVE().search(before) else "own"
+    before = _ANNOUNCEMENT().sub("", before)
     if _CONDITION_LAST().search(after) or _RELATIVE().search(before):
         return None
     found = _passive(before, after)
@@ -66,7 +79,9 @@ def _passive(before: str, after: str) -> Voice | None:
     if present := _PRESENT().search(before):
         if succeeded or _FRESH().search(present[0]):
             return "done"
-        return None if _HABIT().search(f"{before} {after}") or before.endswith("are ") else "state"
+        rule = _HABIT().search(f"{before} {after}") or _IN_GENERAL().match(before)
+        rule = rule or (_AS_A_RULE().match(after) if before.endswith("s are ") else None)
+        return None if rule or before.endswith("fully ") else "state"  # "fully booked" is no booking
     if _HEADLINE().match(before) and "you" not in before.split():
         bare = not before.strip(" -").removesuffix("successfully")
         if (bare and _HEADLINE_GOES_ON().match(after)) or _HEADLINE_ENDS().match(after):
@@ -77,11 +92,15 @@ def _passive(before: str, after: str) -> Voice | None:
 def deed(before: str, after: str) -> str | None:
     """The noun that gives a light verb its meaning: "issued a refund", "the refund has been issued"."""
     found = _OBJECT().match(after) if _FIRST_PERSON().search(before) or before.endswith("and ") else None
-    found = found or _SUBJECT().match(before)
+    found = found or _SUBJECT().match(_ANNOUNCEMENT().sub("", before))
     return found[1] if found else None
 
 
 def asserts(lead: str, before: str, after: str) -> bool:
     """Whether a phrase that is a claim by itself is stated as a fact."""
     future = before.endswith(("be ", "being ", "'ll ", "to ")) or _CONDITION_LAST().search(after)
-    return not (future or _UNREAL().search(before) or _CONDITION_FIRST().match(lead))
+    return not (future or _unreal(before) or _CONDITION_FIRST().match(lead))
+
+
+def _unreal(words: str) -> bool:
+    return bool(_UNREAL().search(_HARMLESS().sub("", words)))

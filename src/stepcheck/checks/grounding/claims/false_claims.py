@@ -1,13 +1,13 @@
 """`false_claim`: the agent says that something was done, and no working call or evidence shows it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from math import inf
 
 from stepcheck.checks.calls import Call
 from stepcheck.checks.grounding.claims.actions import actions_of
 from stepcheck.checks.grounding.claims.claim import Claim
-from stepcheck.checks.grounding.claims.reading import Phrases, read_claims
+from stepcheck.checks.grounding.claims.reading import Phrases, admits_a_failure, read_claims
 from stepcheck.checks.grounding.claims.reports import reports, shows_money_back
 from stepcheck.checks.grounding.claims.subjects import is_about, subjects, tokens
 from stepcheck.checks.grounding.doubt import Doubt
@@ -18,18 +18,26 @@ from stepcheck.text.page import narrow, pattern, spellings
 
 _ADDRESSED = pattern(r"\b(?:your?|order|booking|reservation|refund)\b|[您你]|订单|^\W*已")
 _TO_THE_USER = pattern(r"\b(?:your?|order|booking|reservation)\b|\b(?:i|we)(?:'ve| have)\b|[您你]|订单|我已|^\W*已")
+_TOO_COMMON = frozenset({"the", "and", "for", "are", "all", "you", "not", "now", "new", "per"})
+_REFUSALS = ("failed", "failure", "error", "rejected", "declined", "denied", "失败")
 
 
 def false_claims(
     text: str, position: int, calls: list[Call], evidence: Evidence, declared: Mapping[str, Traits]
 ) -> Iterator[Doubt]:
     """`text` was said to the user at `position` among the steps. `declared` has every tool known by name."""
+    if not (claims := dict.fromkeys(read_claims(text, _phrases(declared)))):
+        return
     reported = set()
-    for claim in read_claims(text, _phrases(declared)):
-        # A model may write its message and make the call in one breath, so the whole turn counts.
-        turn_ends = min((s.position for s in evidence.of_kind("user") if s.position > position), default=inf)
-        made = [call for call in calls if call.position < turn_ends]
-        if claim.start not in reported and (why := _Hearing(claim, made, evidence, declared, turn_ends).objection()):
+    user_turns = [source.position for source in evidence.of_kind("user")]
+    # A model may write its message and make the call in one breath, so the whole turn counts.
+    turn_ends = min((at for at in user_turns if at > position), default=inf)
+    made = [call for call in calls if call.position < turn_ends]
+    # A message that owns up to a failure may be setting it beside an earlier success.
+    news_from = inf if admits_a_failure(text) else max((at for at in user_turns if at < position), default=-1)
+    for claim in claims:
+        hearing = _Hearing(claim, made, evidence, declared, turn_ends, news_from)
+        if claim.start not in reported and (why := hearing.objection()):
             reported.add(claim.start)
             yield Doubt(claim.start, claim.end, why)
 
@@ -52,10 +60,14 @@ class _Hearing:
     evidence: Evidence
     declared: Mapping[str, Traits]
     until: float
+    news_from: float
+    """A claim that names no subject reports the calls after this position, if there are any."""
 
     def objection(self) -> str | None:
         attempts = self._closest([call for call in self.calls if self._does_it(call.name)])
-        named = subjects(self.claim.clause, self.calls)
+        named = subjects(self.claim.clause, self.calls) or self._listed(attempts)
+        if not named and self.claim.voice == "own":
+            attempts = self._latest(attempts)
         for key, subject in sorted((key, subject) for key, ids in named.items() for subject in ids) or [("", "")]:
             own = [call for call in attempts if not subject or is_about(call, key, subject)]
             if any(map(_took_effect, own)) or self._is_excused(own, {subject} - {""}):
@@ -68,14 +80,32 @@ class _Hearing:
         return None
 
     def _does_it(self, tool: str) -> bool:
-        return tool in self.claim.tools or self.claim.action in (actions_of(tool) or ())
+        action, does = self.claim.action, actions_of(tool) or frozenset()
+        if tool in self.claim.tools or action in does:
+            return True
+        is_like = action and any(other.name in spellings(action.like) for other in does)
+        return bool(is_like and self._names(name_words(tool)[-1:]))
+
+    def _names(self, words: Iterable[str]) -> bool:
+        """A short form counts: "bags" names `baggage`."""
+        said = {word.removesuffix("s") for word in tokens(self.claim.clause)} - _TOO_COMMON
+        return any(word == one or (len(one) > 2 and word.startswith(one)) for word in words for one in said)
+
+    def _listed(self, attempts: list[Call]) -> dict[str, set[str]]:
+        """A list holds all sorts of details, so only an id that an attempt was made for is a subject."""
+        return subjects(self.claim.listed, attempts, only_known=True) if self.claim.listed else {}
+
+    def _latest(self, attempts: list[Call]) -> list[Call]:
+        """An earlier turn's booking doesn't bear out the news of another."""
+        recent = [call for call in attempts if call.position > self.news_from]
+        keys = {call.key for call in recent}
+        return [call for call in attempts if call.key in keys] or attempts
 
     def _closest(self, attempts: list[Call]) -> list[Call]:
         """Of update_seat and update_meal, "your meal was updated" is about the second."""
-        said = {word.removesuffix("s") for word in tokens(self.claim.clause)}
         words = {call.name: {word.removesuffix("s") for word in name_words(call.name)} for call in attempts}
         shared = set.intersection(*words.values()) if words else set()
-        return [call for call in attempts if said & (words[call.name] - shared)] or attempts
+        return [call for call in attempts if self._names(words[call.name] - shared)] or attempts
 
     def _is_excused(self, failures: list[Call], about: set[str]) -> bool:
         if not failures and not self._is_about_the_agents_work():
@@ -84,7 +114,7 @@ class _Hearing:
         others = [call for call in self.calls if _took_effect(call) and not self._does_it(call.name)]
         if any(call.position > since and self._may_have_done_it(call, bool(failures)) for call in others):
             return True
-        return self._is_reported(about, bool(failures))
+        return self._is_reported(about, failures)
 
     def _has_a_tool(self) -> bool:
         return any(map(self._does_it, (*self.declared, *(call.name for call in self.calls))))
@@ -125,10 +155,13 @@ class _Hearing:
             return True  # update_order(status="cancelled")
         return not after_failure and not (action.worldly and self._has_a_tool())
 
-    def _is_reported(self, about: set[str], after_failure: bool) -> bool:
+    def _is_reported(self, about: set[str], failures: list[Call]) -> bool:
         arguments = {call.position: call.tool.args for call in self.calls}
         sources = self.evidence.of_kind("result", "error")
-        if self.claim.voice != "own" and not after_failure:
+        if failures and self.claim.action and self.claim.action.standing:
+            # What existed before the attempt isn't what the attempt was to make.
+            sources = [source for source in sources if source.position >= failures[0].position]
+        if self.claim.voice != "own" and not failures:
             sources += self.evidence.of_kind("reference", "user", "system")
         for source in sources:
             context = arguments.get(source.position)
@@ -144,5 +177,8 @@ def _took_effect(call: Call) -> bool:
     result = from_text(call.tool.result)
     if not isinstance(result, dict) or call.tool.fault:
         return call.worked
-    refused = result.get("success") is False or result.get("ok") is False or result.get("status") in ("failed", "error")
-    return call.worked and not refused and not (result.keys() == {"error"} and result["error"])
+    outcome = result.get("success", result.get("ok"))
+    status = str(result.get("status")).lower()
+    asked_for = status in tokens(call.tool.args)  # update_request(status="rejected")
+    refused = outcome is False or (status in _REFUSALS and not asked_for) or (result.get("error") and not outcome)
+    return call.worked and not refused

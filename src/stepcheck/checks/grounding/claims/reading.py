@@ -20,9 +20,19 @@ _VERB = pattern(rf"\b(?:{'|'.join([*BY_PARTICIPLE, *english.LIGHT_PARTICIPLES])}
 _QUOTED = pattern(r'```[\s\S]*?```|“[^“”\n]*”|「[^「」\n]*」|(?<!\S)"[^"\n]*"|(?m:^>.*)')
 _BREAK = pattern(
     r"[,:](?!\d)|[;，—]| - |\b(?:but|so|however|because|although|though|while)\b"
-    r"|\band (?=(?:i|we|you|your|the|an?|it)\b)|但是?|不过|并且"
+    r"|\band (?=(?:i|we|you|your|the|an?|it|please)\b)|但是?|不过|并且"
 )
+_FAILURE = pattern(
+    r"\b(?:fail(?:ed|ure)?|error|unable|unfortunately|cannot|not|declined|rejected|timed out)\b|n't\b"
+    r"|失败|无法|未能|不能|没能|不了|出错|超时|被拒|[未没]有?成功"
+)
+_TAKEN_BACK = pattern(
+    r"\W*(?:but|however|但是?|不过|可是)\W*(?:(?:it|that|this|the \w+) (?:has |was )?|系统|操作|请求)?"
+    r"(?:failed|declined|rejected|timed out|did(?:n't| not) (?:work|go through)|失败|[未没]有?成功|被拒|超时)"
+)
+_LIST = pattern(r"(?:\s*\n[ \t]*(?:[-*•]|\d+[.)、]).*)+")
 _REACH = 240  # how far from a verb its grammar is looked for, which keeps a text with no stops linear
+_LIST_REACH = 2000
 
 
 def read_claims(text: str, phrases: Phrases) -> Iterator[Claim]:
@@ -33,7 +43,17 @@ def read_claims(text: str, phrases: Phrases) -> Iterator[Claim]:
     for sentence in sentences(text):
         words = plain[sentence.start : sentence.end]
         if _has_a_claim_word(words, phrases):
-            yield from _in_sentence(words, sentence.start, phrases)
+            listed = _listed(plain, sentence.start + len(words.rstrip()))
+            yield from _in_sentence(words, sentence.start, phrases, listed)
+
+
+def admits_a_failure(text: str) -> bool:
+    return bool(_FAILURE().search(narrow(text).lower()))
+
+
+def _listed(plain: str, end: int) -> str:
+    items = plain.endswith((":", ":**"), 0, end) and _LIST().match(plain, end, end + _LIST_REACH)
+    return "\n".join(line for line in items[0].splitlines() if not admits_a_failure(line)) if items else ""
 
 
 def _has_a_claim_word(plain: str, phrases: Phrases) -> bool:
@@ -42,16 +62,18 @@ def _has_a_claim_word(plain: str, phrases: Phrases) -> bool:
     return not plain.isascii() and bool(_CHINESE().search(plain))
 
 
-def _in_sentence(sentence: str, offset: int, phrases: Phrases) -> Iterator[Claim]:
+def _in_sentence(sentence: str, offset: int, phrases: Phrases, listed: str) -> Iterator[Claim]:
     breaks = [found.span() for found in _BREAK().finditer(sentence)]
     starts, ends = [0, *(end for _, end in breaks)], [*(start for start, _ in breaks), len(sentence)]
     for start, end in zip(starts, ends, strict=True):
         clause = sentence[start:end]
-        if "?" in clause:
+        if "?" in clause or _TAKEN_BACK().match(sentence, end):
             continue
         first, last = offset + end - len(clause.lstrip()), offset + start + len(clause.rstrip(" .!。"))
         for word, voice, action, tools in _in_clause(sentence[max(start - _REACH, 0) : start], clause, phrases):
-            yield Claim(first, last, clause.strip(), word, voice, action, tools)
+            yield Claim(
+                first, last, clause.strip(), word, voice, action, tools, "" if sentence[end:].strip(":* \n") else listed
+            )
 
 
 def _in_clause(
@@ -79,8 +101,10 @@ def _around(found: re.Match[str], earlier: str) -> tuple[str, str, str]:
 
 
 def _action(word: str, before: str, after: str) -> Action | None:
+    if word == "on its way":  # an order that is on its way was shipped, not just placed
+        return BY_NOUN["refund"] if english.deed(before, after) == "refund" else None
     if word in english.LIGHT_PARTICIPLES:
-        return BY_NOUN.get(english.deed(before, after) or "")
+        return BY_NOUN.get(english.deed(before, after) or "") or BY_PARTICIPLE.get(word)
     return BY_PARTICIPLE.get(word) or BY_CHINESE[word]
 
 

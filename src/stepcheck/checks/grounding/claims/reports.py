@@ -16,6 +16,7 @@ _NOT_YET = pattern(
 )
 _FINISHED = pattern(r"(?i)^(?:complete|success|succeeded|done|processed|issued|confirmed|ok|yes|已|成功|完成)")
 _RECEIPT = frozenset({"id", "at", "date", "amount", "number", "reference"})
+_DETAILS = frozenset({"by", "on", "to", "time", "ids", "count", "total"})
 _LABEL_LENGTH = 40
 
 
@@ -49,7 +50,9 @@ def _says_so(key: str, value: Any, claim: Claim) -> bool:
     nouns = set(spellings(action.nouns)) if action else set()
     words = name_words(key)
     denied = isinstance(value, str) and _NOT_YET().search(value)
-    if not denied and not _NOT_YET().search(key) and (done.intersection(words) or any(f"已{w}" in key for w in done)):
+    # `cancelled_at` records a deed, where `scheduled_departure` only describes a thing.
+    last = [word for word in words if word not in _RECEIPT | _DETAILS][-1:]
+    if not denied and not _NOT_YET().search(key) and (done.intersection(last) or any(f"已{w}" in key for w in done)):
         return True
     if nouns.intersection(word.removesuffix("s") for word in words) or any(w in key for w in done if not w.isascii()):
         is_receipt = not denied and words and words[-1] in _RECEIPT | nouns and not (action and action.standing)

@@ -38,7 +38,7 @@ def fields(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
         yield key, value
 
 
-def subjects(clause: str, calls: list[Call]) -> dict[str, set[str]]:
+def subjects(clause: str, calls: list[Call], *, only_known: bool = False) -> dict[str, set[str]]:
     """The ids that a clause names, by the argument that carries such an id in these calls."""
     named: dict[str, set[str]] = {}
     said = set(_TOKEN().findall(clause))
@@ -52,7 +52,7 @@ def subjects(clause: str, calls: list[Call]) -> dict[str, set[str]]:
             found |= {value} & said if not value.isdigit() else set()
         else:
             continue
-        if found:
+        if found := found & {value} if only_known else found:
             named.setdefault(key, set()).update(found)
     return named
 
