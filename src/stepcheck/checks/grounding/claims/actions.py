@@ -29,8 +29,8 @@ class Action:
 
 
 ACTIONS = (
-    Action("refund", "refund reimburse", "refunded reimbursed", "refund reimbursement", "退款 退费 退钱 退还 退回 退给 钱退",
-           "cancel return exchange update delete transfer pay"),
+    Action("refund", "refund reimburse", "refunded reimbursed", "refund reimbursement",
+           "退款 退费 退钱 退还 退回 退给 钱退", "cancel return exchange update delete transfer pay"),
     Action("cancel", "cancel void terminate unsubscribe", "cancelled canceled voided unsubscribed", "cancellation",
            "取消 撤销 退订 退票 作废", "delete update refund close"),
     Action("book", "book reserve schedule", "booked reserved scheduled rebooked", "booking reservation appointment",
