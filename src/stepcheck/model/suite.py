@@ -1,27 +1,15 @@
 """A suite: cases, and how to run and grade them."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
-from pydantic.json_schema import SkipJsonSchema
 
 from stepcheck.model.case import Case
-from stepcheck.model.fields import Name, Written, listed
+from stepcheck.model.fields import Written, listed
 from stepcheck.model.gate import Gate
+from stepcheck.model.language_models import Function, JudgeSettings, Price, or_function
 from stepcheck.model.traits import Traits
-
-# A file names a function as "module:function"; Python code may pass the function itself.
-Function = Name | SkipJsonSchema[Callable[..., Any]]
-
-
-class JudgeSettings(Written):
-    model: Name
-    base_url: str | None = None
-    api_key_env: str | None = Field(None, description="The name of the environment variable that holds the key.")
-    prompt: str | None = None
-    params: dict[str, Any] = {}
 
 
 class Suite(Written):
@@ -32,7 +20,10 @@ class Suite(Written):
         {}, description="Named configurations of the agent. The first is the default."
     )
     tools: dict[str, Traits] = Field({}, description="Traits, by tool name or glob.")
-    judge: JudgeSettings | None = None
+    judge: Annotated[
+        JudgeSettings | None, BeforeValidator(or_function, json_schema_input_type=JudgeSettings | str | None)
+    ] = None
+    prices: dict[str, Price] = Field({}, description="For a million tokens, by model name or glob.")
     checks: Annotated[list[Function], BeforeValidator(listed)] = Field([], description="(case, trace) -> findings")
     gates: Annotated[
         list[Annotated[str, AfterValidator(lambda text: Gate.parse(text).text)]], BeforeValidator(listed)

@@ -18,8 +18,9 @@ from stepcheck.formats.validation import validated
 from stepcheck.model.case import SimulatedUser
 from stepcheck.model.errors import InputError, did_you_mean
 from stepcheck.model.fields import Texts, Written
+from stepcheck.model.language_models import Function, function_label
 from stepcheck.model.run import Run
-from stepcheck.model.suite import Function, Suite
+from stepcheck.model.suite import Suite
 from stepcheck.model.values import snapshot
 from stepcheck.store.database import Location
 from stepcheck.store.secrets import without_secrets
@@ -138,8 +139,6 @@ def _recorded(settings: Settings) -> dict[str, Any]:
     """The options that were not left at their defaults, which a reader needs in order to run a trial again."""
     options = settings.model_dump(exclude_defaults=True, exclude={"agent", "environment", "variant", "gates", "store"})
     for key, function in (("agent", settings.agent), ("environment", settings.environment)):
-        if isinstance(function, str):
-            options[key] = function
-        elif function:
-            options[key] = f"{function.__module__}:{getattr(function, '__qualname__', type(function).__name__)}"
+        if function:
+            options[key] = function_label(function)
     return options

@@ -1,0 +1,1 @@
+"""Asking a language model what the rules can't decide."""
