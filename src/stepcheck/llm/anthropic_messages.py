@@ -1,0 +1,84 @@
+"""Anthropic's messages, translated from and to the OpenAI chat form."""
+
+from collections.abc import Set
+from typing import Any
+
+from stepcheck.llm.prompts import Question, accepted, arguments_of, asking_for_json, text_of
+from stepcheck.llm.reply import ContextTooLong, Message, ModelError, Reply, ToolRequest
+from stepcheck.model.trace import Tokens
+from stepcheck.model.values import as_text
+
+ROUTE = "/v1/messages"
+_MAX_TOKENS = 4096
+_SYSTEM_ROLES = ("system", "developer")
+_INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+
+
+def request(question: Question, params: dict[str, Any], lessons: Set[str]) -> dict[str, Any]:
+    body = {"max_tokens": _MAX_TOKENS, **accepted(params, lessons)}
+    messages = question.messages
+    if question.schema is not None and "no json_schema" in lessons:
+        messages = asking_for_json(messages, question.schema)
+    elif question.schema is not None:
+        form = {"type": "json_schema", "schema": question.schema}
+        body["output_config"] = {"format": form, **body.get("output_config", {})}
+    if system := [text_of(message.get("content")) for message in messages if message["role"] in _SYSTEM_ROLES]:
+        body["system"] = "\n\n".join(system)
+    if question.tools:
+        body["tools"] = [_tool(tool["function"]) for tool in question.tools]
+    return {**body, "messages": _turns([message for message in messages if message["role"] not in _SYSTEM_ROLES])}
+
+
+def _tool(function: dict[str, Any]) -> dict[str, Any]:
+    schema = {"type": "object", **(function.get("parameters") or {})}
+    return {"name": function["name"], "description": function.get("description") or "", "input_schema": schema}
+
+
+def _turns(messages: list[Message]) -> list[Message]:
+    """Neighbours of one role are joined, since the results of parallel calls must come in one turn."""
+    turns: list[Message] = []
+    for message in messages:
+        role, blocks = "assistant" if message["role"] == "assistant" else "user", _blocks(message)
+        if turns and turns[-1]["role"] == role:
+            turns[-1]["content"] += blocks
+        elif blocks:
+            turns.append({"role": role, "content": blocks})
+    return turns
+
+
+def _blocks(message: Message) -> list[dict[str, Any]]:
+    text = text_of(message.get("content"))
+    if message["role"] == "tool":
+        return [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": text}]
+    calls = [
+        {"type": "tool_use", "id": call["id"], "name": call["function"]["name"], "input": arguments_of(call)}
+        for call in message.get("tool_calls") or ()
+    ]
+    return [*message.get("thinking_blocks", ()), *([{"type": "text", "text": text}] if text.strip() else []), *calls]
+
+
+def read(body: dict[str, Any], sent: dict[str, Any]) -> Reply:
+    blocks, usage, stop = list(body["content"]), body.get("usage"), body.get("stop_reason")
+    text, tokens = text_of(blocks), None
+    if usage:
+        tokens = Tokens(input=sum(usage.get(name) or 0 for name in _INPUT_COUNTS), output=usage.get("output_tokens"))
+    if stop == "model_context_window_exceeded":
+        raise ContextTooLong("the prompt left no room for the reply", raw=text, tokens=tokens)
+    if stop not in ("end_turn", "tool_use", "stop_sequence"):
+        problems: dict[Any, str] = {
+            "max_tokens": f"the reply was cut off. Raise params.max_tokens (now {sent['max_tokens']}).",
+            "refusal": f"the model refused: {text or 'it gave no reason'}",
+        }
+        raise ModelError(problems.get(stop, f"the reply is unfinished (stop_reason {stop})"), raw=text, tokens=tokens)
+    uses = [block for block in blocks if block["type"] == "tool_use"]
+    requests = tuple(ToolRequest(use["id"], use["name"], as_text(use["input"])) for use in uses)
+    message: Message = {"role": "assistant", "content": text}
+    if requests:
+        message["tool_calls"] = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+            for call in requests
+        ]
+        # Signed thoughts must come back with the calls that they led to.
+        if thoughts := [block for block in blocks if block["type"] in ("thinking", "redacted_thinking")]:
+            message["thinking_blocks"] = thoughts
+    return Reply(text, message, tokens, requests)

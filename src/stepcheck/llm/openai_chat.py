@@ -1,0 +1,111 @@
+"""Requests and replies of OpenAI's chat completions, which most other servers speak too."""
+
+import re
+from collections.abc import Set
+from typing import Any
+from uuid import uuid4
+
+from stepcheck.llm.prompts import Question, accepted, arguments_of, asking_for_json, text_of
+from stepcheck.llm.reply import ContextTooLong, Message, ModelError, Reply, ToolRequest
+from stepcheck.model.trace import Tokens
+from stepcheck.model.values import as_text
+
+ROUTE = "/chat/completions"
+# Tokenizers spend at least about one token on each: a word, three digits, two CJK characters, a joint in JSON.
+_CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_TOKEN = re.compile(rf'[{_CJK}]{{1,2}}|[^\W\d_{_CJK}]+|\d{{1,3}}|"[:,] ?')
+# No context is smaller than this, so a lower count is a placeholder.
+_SMALLEST_CONTEXT = 1000
+
+
+def request(question: Question, params: dict[str, Any], lessons: Set[str]) -> dict[str, Any]:
+    body = accepted(params if question.seed is None else {**params, "seed": question.seed}, lessons)
+    if "max_completion_tokens" in lessons and "max_tokens" in body:
+        body["max_completion_tokens"] = body.pop("max_tokens")
+    if "thinking off" in lessons and "no enable_thinking" not in lessons:
+        body["enable_thinking"] = False
+    if question.tools:
+        body["tools"] = question.tools
+    if question.schema is not None and "response_format" not in params:
+        body |= _format(question.schema, lessons)
+    messages = [_sendable(message) for message in question.messages]
+    if ("response_format" in body or question.schema is not None) and lessons & {"say json", "no json_schema"}:
+        messages = asking_for_json(messages, question.schema)
+    return {**body, "messages": messages}
+
+
+def _format(schema: dict[str, Any], lessons: Set[str]) -> dict[str, Any]:
+    if "no json_schema" not in lessons:
+        described = {"name": "reply", "schema": schema, "strict": _is_strict(schema)}
+        return {"response_format": {"type": "json_schema", "json_schema": described}}
+    return {} if "no json_object" in lessons else {"response_format": {"type": "json_object"}}
+
+
+def _is_strict(schema: Any) -> bool:
+    """OpenAI enforces a schema only if each object is closed and requires all of its properties."""
+    if isinstance(schema, list):
+        return all(map(_is_strict, schema))
+    if not isinstance(schema, dict):
+        return True
+    if schema.get("type") == "object":
+        optional = set(schema.get("properties", ())) - set(schema.get("required", ()))
+        if optional or schema.get("additionalProperties") is not False:
+            return False
+    return _is_strict(list(schema.values()))
+
+
+def _sendable(message: Message) -> Message:
+    if not message.get("tool_calls"):
+        return message
+    calls = [
+        call if arguments_of(call) else {**call, "function": {**call["function"], "arguments": "{}"}}
+        for call in message["tool_calls"]
+    ]
+    return {**message, "tool_calls": calls}
+
+
+def read(body: dict[str, Any], sent: dict[str, Any]) -> Reply:
+    choice, usage = body["choices"][0], body.get("usage") or {}
+    said, finish = choice["message"], choice.get("finish_reason")
+    text = text_of(said.get("content"))
+    counts = {"input": "prompt_tokens", "output": "completion_tokens", "total": "total_tokens"}
+    tokens = Tokens(**{ours: usage.get(theirs) for ours, theirs in counts.items()}) if usage else None
+    if tokens and tokens.input and _was_cut(sent["messages"], tokens.input):
+        remedy = "Raise the server's context length (Ollama: OLLAMA_CONTEXT_LENGTH)."
+        raise ContextTooLong(f"the server cut the prompt to {tokens.input:,} tokens. {remedy}", raw=text, tokens=tokens)
+    if refusal := said.get("refusal"):
+        raise ModelError(f"the model refused: {refusal}", raw=text or str(refusal), tokens=tokens)
+    if finish not in (None, "stop") and (problem := _unfinished(finish, sent)):
+        raise ModelError(problem, raw=text, tokens=tokens)
+    message: Message = {"role": "assistant", "content": text}
+    calls = [_call(call) for call in said.get("tool_calls") or ()]
+    if calls:
+        # Thinking models want their thoughts back while they are calling tools.
+        thoughts = {name: said[name] for name in ("reasoning_content", "reasoning") if said.get(name)}
+        message |= {"content": text or None, "tool_calls": calls, **thoughts}
+    return Reply(text, message, tokens, tuple(ToolRequest(call["id"], **call["function"]) for call in calls))
+
+
+def _unfinished(finish: str, sent: dict[str, Any]) -> str | None:
+    if finish in ("length", "max_tokens"):
+        limit = sent.get("max_tokens") or sent.get("max_completion_tokens")
+        return f"the reply was cut off. Raise params.max_tokens (now {limit or 'the default of the server'})."
+    if finish == "content_filter":
+        return "the provider's content filter refused the reply"
+    if finish in ("error", "abort", "insufficient_system_resource"):
+        return f"the server broke off the reply ({finish})"
+    return None
+
+
+def _call(call: dict[str, Any]) -> dict[str, Any]:
+    arguments = call["function"].get("arguments")
+    function = {"name": call["function"]["name"], "arguments": "{}" if arguments in (None, "") else as_text(arguments)}
+    kept = {name: value for name, value in call.items() if name != "index"}
+    return {**kept, "id": call.get("id") or f"call_{uuid4().hex[:12]}", "type": "function", "function": function}
+
+
+def _was_cut(messages: list[Message], reported: int) -> bool:
+    if reported < _SMALLEST_CONTEXT:
+        return False
+    least = sum(len(_TOKEN.findall(text_of(message.get("content")))) for message in messages)
+    return reported < 0.85 * least

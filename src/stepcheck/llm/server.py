@@ -1,0 +1,108 @@
+"""A model behind an address, asked through its provider's SDK."""
+
+import json
+from collections.abc import AsyncGenerator
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from stepcheck.llm import anthropic_messages, openai_chat
+from stepcheck.llm.endpoint import endpoint_of
+from stepcheck.llm.prompts import Question
+from stepcheck.llm.refusals import Refusal, lessons_from, read_refusal
+from stepcheck.llm.reply import ContextTooLong, ModelError, Reply, Unavailable
+from stepcheck.model.errors import InputError, describe
+from stepcheck.model.language_models import ModelSettings
+from stepcheck.model.values import from_text
+
+_FORMS = {"openai": openai_chat, "anthropic": anthropic_messages}
+_SDK_CLIENTS = {"openai": "AsyncOpenAI", "anthropic": "AsyncAnthropic"}
+
+
+class Server:
+    def __init__(self, settings: ModelSettings, place: str) -> None:
+        if settings.provider == "anthropic" and find_spec("anthropic") is None:
+            raise InputError(
+                f'{place}: provider anthropic needs an extra. In the clone, run: pip install ".[anthropic]"'
+            )
+        self.endpoint = endpoint_of(settings, place)
+        self._settings, self._form = settings, _FORMS[settings.provider]
+        # Only ever added to, so requests that are refused together agree on what to send next.
+        self._lessons: set[str] = set()
+
+    async def connection(self) -> AsyncGenerator[Any]:
+        """A generator, so that a loop which ends closes the connections that were opened on it."""
+        sdk = import_module(self._settings.provider)
+        connection = getattr(sdk, _SDK_CLIENTS[self._settings.provider])(
+            base_url=self.endpoint.url,
+            api_key=self.endpoint.key or "none",  # without one, the SDK would take the environment's
+            max_retries=self._settings.retries,
+            timeout=None,  # the client's deadline covers the whole request
+            # A redirect would carry Anthropic's key header to another host.
+            http_client=sdk.DefaultAsyncHttpxClient(event_hooks={"response": [_mark_final]}, follow_redirects=False),
+        )
+        try:
+            yield connection
+        finally:
+            await connection.close()
+
+    async def ask(self, connection: Any, question: Question) -> Reply:
+        sent = self._request(question)
+        while isinstance(answer := await self._post(connection, sent), Refusal):
+            lessons = lessons_from(answer, sent)
+            self._lessons |= lessons
+            refused, sent = sent, self._request(question)
+            if not lessons or sent == refused:
+                raise self._error(answer)
+        return self._read(answer, sent)
+
+    def _request(self, question: Question) -> Any:
+        body = {**self._form.request(question, self._settings.params, self._lessons), "model": self._settings.model}
+        # A trace may hold a lone surrogate, which the SDKs can't encode.
+        return json.loads(json.dumps(body, ensure_ascii=False, default=str).encode(errors="replace"))
+
+    async def _post(self, connection: Any, body: dict[str, Any]) -> str | Refusal:
+        """The SDK's typed methods would refuse other servers' parameters, and take HTML for a reply."""
+        sdk = import_module(self._settings.provider)
+        try:
+            text: str = await connection.post(self._form.ROUTE, body=body, cast_to=str)
+        except sdk.APIStatusError as error:
+            return read_refusal(error.status_code, self.endpoint.masked(error.response.text))
+        except Exception as error:
+            cause = describe(error.__cause__ or error)
+            raise ModelError(f"no reply from {self.endpoint.shown}: {self.endpoint.masked(cause)}") from None
+        return text
+
+    def _read(self, text: str, sent: dict[str, Any]) -> Reply:
+        body = from_text(text)
+        if isinstance(body, dict) and body.get("error"):  # gateways report errors with status 200
+            raise self._error(read_refusal(200, self.endpoint.masked(text)))
+        try:
+            reply: Reply = self._form.read(body, sent)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raw = self.endpoint.masked(text)
+            problem = f"{self.endpoint.shown} sent no chat reply. Check base_url and provider. It sent: {raw}"
+            raise ModelError(problem, raw=raw) from None
+        return reply
+
+    def _error(self, refusal: Refusal) -> ModelError:
+        shown, said = self.endpoint.shown, f"HTTP {refusal.status}: {refusal.message}"
+        if refusal.spent:
+            return Unavailable(f"the quota at {shown} is spent. {said}")
+        if refusal.bad_key:
+            variable = self.endpoint.key_variable
+            remedy = f"Check {variable}" if variable else "Name the variable that holds the key in api_key_env"
+            return Unavailable(f"{shown} refused access. {remedy}. {said}")
+        if refusal.no_model:
+            return Unavailable(f'{shown} has no model "{self._settings.model}". Check model and base_url. {said}')
+        if refusal.too_long:
+            return ContextTooLong(f"the prompt is too long for {self._settings.model}. {said}")
+        return ModelError(f"{shown} answered {said}")
+
+
+async def _mark_final(response: Any) -> None:
+    """The SDKs retry each 429 and 5xx, a spent quota too, unless this header says not to."""
+    if response.status_code >= 429:
+        await response.aread()
+        if read_refusal(response.status_code, response.text).final:
+            response.headers["x-should-retry"] = "false"
