@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from stepcheck._version import __version__
-from stepcheck.cli import browsing, grading, running
+from stepcheck.cli import browsing, calibrating, grading, running
 from stepcheck.model.errors import InputError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (running.demo, running.init, running.run, grading.grade):
 app.command("import")(grading.import_)
 app.command()(browsing.runs)
 app.command()(browsing.show)
+app.command()(calibrating.calibrate)
 app.add_typer(browsing.export, name="export")
 
 

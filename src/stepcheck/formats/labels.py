@@ -1,0 +1,85 @@
+"""People's labels: a `trace_id` and any of the three booleans, in JSON, JSON Lines or a table."""
+
+import unicodedata
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from stepcheck.formats import tables
+from stepcheck.formats.excel_csv import unguarded
+from stepcheck.formats.json_records import Record, parse_written, read_records
+from stepcheck.model.errors import InputError
+from stepcheck.model.values import as_text, show
+
+FIELDS = {"success": "is_task_success", "hallucination": "has_hallucination", "plan_error": "has_plan_error"}
+"""Each rate that can be labelled, and its column."""
+
+_COLUMNS = ("trace_id", *FIELDS.values())
+_WORDS = dict.fromkeys(("true", "yes", "y", "1", "1.0", "是"), True)
+_WORDS |= dict.fromkeys(("false", "no", "n", "0", "0.0", "否"), False)
+
+
+class Labels(NamedTuple):
+    by_rate: dict[str, dict[str, bool]]
+    """For each of `FIELDS`, the label of each trace that has one."""
+    strays: list[tuple[str, str]]
+    """The place and the id of each labelled row whose trace isn't known."""
+
+
+def read_labels(path: Path, trace_ids: Collection[str]) -> Labels:
+    """A trace may be labelled in several rows, if they don't contradict each other."""
+    labels = Labels({name: {} for name in FIELDS}, [])
+    first_places: dict[tuple[str, str], str] = {}
+    for place, row in _rows(path):
+        given = {name: _label(row.get(field), field, place) for name, field in FIELDS.items()}
+        if not (answers := {name: label for name, label in given.items() if label is not None}):
+            continue
+        if (trace_id := _trace_id(row, place, trace_ids)) not in trace_ids:
+            labels.strays.append((place, trace_id))
+            continue
+        for name, label in answers.items():
+            first = first_places.setdefault((name, trace_id), place.removeprefix(f"{path}, "))
+            if labels.by_rate[name].setdefault(trace_id, label) != label:
+                raise InputError(
+                    f"{place}: {FIELDS[name]} of {show(trace_id)} is {show(label)} here and "
+                    f"{show(not label)} at {first}. Keep one."
+                )
+    if not first_places and not labels.strays:
+        raise InputError(f"{path}: no labels. Fill in any of {', '.join(FIELDS.values())} with true or false.")
+    return labels
+
+
+def _rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    if path.suffix.lower() in tables.SUFFIXES:
+        yield from tables.read_table(path, _COLUMNS)
+        return
+    for record in read_records(path, parse_written):
+        for place, value in _items(record):
+            if not isinstance(value, dict):
+                raise InputError(f"{place}: a label is an object with a trace_id, not {show(value)}")
+            yield place, value
+
+
+def _items(record: Record) -> list[Record]:
+    if not isinstance(record.value, list):
+        return [record]
+    return [Record(f"{record.place}, item {number}", item) for number, item in enumerate(record.value, 1)]
+
+
+def _label(value: object, field: str, place: str) -> bool | None:
+    word = "" if value is None else as_text(value).strip()
+    if not word:
+        return None
+    if (label := _WORDS.get(unicodedata.normalize("NFKC", word).casefold())) is None:
+        raise InputError(
+            f"{place}: {field} is {show(value)}. Write true/false, yes/no, 1/0 or 是/否, or leave it blank."
+        )
+    return label
+
+
+def _trace_id(row: dict[str, Any], place: str, known: Collection[str]) -> str:
+    written = "" if row.get("trace_id") is None else as_text(row["trace_id"])
+    if not written.strip():
+        raise InputError(f"{place}: a label with no trace_id")
+    spellings = (written, unguarded(written), written.strip())
+    return next((spelling for spelling in spellings if spelling in known), unguarded(written.strip()))

@@ -1,0 +1,99 @@
+"""A rate corrected for its grader's bias: prediction-powered inference with power tuning (PPI++).
+
+The estimate is the labels' own rate, moved by `weight` times the gap between the grader's rate on the whole run and on
+the labelled trials. Any weight leaves it unbiased if the labelled trials were drawn at random, and the tuned one makes
+it vary least.
+"""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from stepcheck.metrics.intervals import _CONTINUITY, _effective_size, _upper_end, rate_interval
+
+Case = Sequence[tuple[bool | None, bool | None]]
+"""For each trial of a case, the grader's answer and the label, if it has one."""
+
+_SCORE = {True: 1.0, None: 0.5, False: 0.0}
+# A sample can miss a grader's mistakes by luck, so the spread is worked out as if this many more had been seen.
+# It is the rule of three: after none in n, the share may still be 3 / n.
+_UNSEEN_MISTAKES = 3
+
+
+class Estimate(BaseModel):
+    """A rate with its 95% interval. All null when there are no labels."""
+
+    rate: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+class _Means(NamedTuple):
+    trials: int
+    labelled: int
+    score: float
+    labelled_score: float
+    label: float
+
+
+def labels_only(cases: Sequence[Case]) -> Estimate:
+    """What the labels say without the grader."""
+    if not (counts := _label_counts(cases)):
+        return Estimate()
+    low, high = rate_interval(counts)
+    return Estimate(rate=sum(count for count, _ in counts) / sum(of for _, of in counts), low=low, high=high)
+
+
+def corrected(cases: Sequence[Case]) -> Estimate:
+    """Where the grader adds nothing to the labels, as when every trial has one, this is `labels_only`."""
+    own = labels_only(cases)
+    if own.rate is None or own.low is None or own.high is None:
+        return own
+    scores = [_SCORE[answer] for case in cases for answer, _ in case]
+    pairs = [(_SCORE[answer], label) for case in cases for answer, label in case if label is not None]
+    means = _Means(len(scores), len(pairs), fmean(scores), fmean(score for score, _ in pairs), own.rate)
+    weight = _tuned_weight(pairs, means)
+    rate = means.label + weight * (means.score - means.labelled_score)
+    if not weight or means.labelled == means.trials or not 0 < rate < 1:
+        return own
+    size = min(rate * (1 - rate) / _variance(cases, means, weight), _size_of_run(cases))
+    step = _CONTINUITY / size
+    low, high = 1 - _upper_end(1 - rate + step, size), _upper_end(rate + step, size)
+    helps = size > _size(_label_counts(cases))
+    return Estimate(rate=rate, low=low, high=high) if helps else own
+
+
+def _tuned_weight(pairs: Sequence[tuple[float, bool]], means: _Means) -> float:
+    """The slope of label on score: 1 for a grader that is always right, and 0 for one that guesses."""
+    spread = sum((score - means.labelled_score) ** 2 for score, _ in pairs)
+    together = sum((score - means.labelled_score) * (label - means.label) for score, label in pairs)
+    return min(max(together / spread, 0), 1) if spread else 0
+
+
+def _variance(cases: Sequence[Case], means: _Means, weight: float) -> float:
+    """The trials of a case move the estimate together, so their pulls on it are added up before they are squared."""
+
+    def pull(score: float, label: bool | None) -> float:
+        mistake = 0 if label is None else label - means.label - weight * (score - means.labelled_score)
+        return weight * (score - means.score) / means.trials + mistake / means.labelled
+
+    seen = sum(sum(pull(_SCORE[answer], label) for answer, label in case) ** 2 for case in cases)
+    share_of_a_case = sum(of**2 for _, of in _label_counts(cases)) / means.labelled**2
+    return seen + _UNSEEN_MISTAKES * (weight * share_of_a_case) ** 2 * (1 - means.labelled / means.trials)
+
+
+def _size_of_run(cases: Sequence[Case]) -> float:
+    """No labels can make a run tell more than its cases do."""
+    return _size([(sum(answer is True for answer, _ in case), len(case)) for case in cases])
+
+
+def _size(counts: Sequence[tuple[int, int]]) -> float:
+    total = sum(of for _, of in counts)
+    return _effective_size(counts, total, sum(count for count, _ in counts) / total)
+
+
+def _label_counts(cases: Sequence[Case]) -> list[tuple[int, int]]:
+    labels = ([label for _, label in case if label is not None] for case in cases)
+    return [(sum(case), len(case)) for case in labels if case]
