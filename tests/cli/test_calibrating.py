@@ -89,3 +89,19 @@ def test_labels_are_too_few_without_enough_cases_and_of_each_answer(cases, true,
 def test_a_label_cannot_name_two_traces():
     with pytest.raises(InputError, match='2 traces have the id "t"'):
         calibrate(run_of([trial(trace_id="t"), trial(trace_id="t", trial=1)]), {"success": {"t": True}})
+
+
+def test_a_disagreement_gives_the_reason_for_the_answer_in_dispute():
+    findings = [{"code": "wrong_state", "message": "no refund"}, {"code": "unsupported_fact", "message": "3 days"}]
+    graded = trial("fail", trace_id="t", reason="no refund", findings=findings, has_hallucination=True)
+    labels = {"success": {"t": True}, "hallucination": {"t": False}, "plan_error": {"t": False}}
+    reasons = [rate.disagreements[0].reason for rate in calibrate(run_of([graded]), labels).values()]
+    assert reasons == ["no refund", "unsupported_fact: 3 days", "nothing could decide it"]
+
+
+def test_a_secret_in_the_suite_stays_out_of_the_sheet(project, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "k9Zr27vQx81LmT40")
+    suite = project.write("suite.json", [{"case_id": "right", "expected_answer": "use k9Zr27vQx81LmT40"}])
+    write_sample(stepcheck.grade(suite, TRACES[:1]), 1, 0, project.path / "s.csv")
+    expected = rows_of(project.path / "s.csv")["right"]["expected"]
+    assert expected.startswith("expected_answer: use") and "k9Zr" not in expected

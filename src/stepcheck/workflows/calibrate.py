@@ -1,5 +1,7 @@
 """Drawing trials for people to label, and holding the grader against their labels."""
 
+import json
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -16,14 +18,29 @@ from stepcheck.metrics.correction import Estimate, corrected, labels_only
 from stepcheck.metrics.rates import ANSWERS, by_case
 from stepcheck.model.case import Case
 from stepcheck.model.errors import InputError, counted
+from stepcheck.model.finding import HALLUCINATIONS
 from stepcheck.model.run import Run
 from stepcheck.model.trial import Trial
 from stepcheck.model.values import show
+from stepcheck.store.secrets import Scrubber
 from stepcheck.workflows.inputs import load_suite
 from stepcheck.workflows.lookup import graded_trials
 
 ENOUGH_CASES = 30
 ENOUGH_OF_EACH = 5
+
+_CODES = {
+    "hallucination": HALLUCINATIONS,
+    "plan_error": (
+        "out_of_order",
+        "loop",
+        "bad_plan",
+        "judged_plan_error",
+        "missing_call",
+        "extra_call",
+        "duplicate_call",
+    ),
+}
 
 
 class Disagreement(BaseModel):
@@ -66,7 +83,9 @@ def write_sample(run: Run, size: int, seed: int, path: Path) -> Sheet:
     _require_own_ids(run, (trial.trace_id for trial in sample))
     cases, notes = _cases_as_graded(run, sample)
     graded = {(one.trial.case_id, one.trial.trial): one for one in graded_trials(run, sample)}
-    content = b"".join(excel_csv(sheet_rows((graded[trial.case_id, trial.trial] for trial in sample), cases)))
+    rows = sheet_rows((graded[trial.case_id, trial.trial] for trial in sample), cases)
+    scrub = Scrubber(os.environ)  # the store masked the traces, but the cases come straight from the suite
+    content = b"".join(excel_csv([row[0], *json.loads(scrub(json.dumps(row[1:], ensure_ascii=False)))] for row in rows))
     try:
         with path.open("xb") as file:
             file.write(content)
@@ -150,5 +169,16 @@ def _disagreement(name: str, trial: Trial, label: bool) -> Disagreement:
         label=label,
         grader=ANSWERS[name](trial),
         by="judge" if name in trial.judged else "rule",
-        reason=trial.reason,
+        reason=_reason(name, trial),
     )
+
+
+def _reason(name: str, trial: Trial) -> str:
+    """A trial's own reason is for its status, which may have nothing to do with the answer in dispute."""
+    if name == "success":
+        return trial.reason
+    if found := [finding for finding in trial.findings if finding.code in _CODES[name]]:
+        return "; ".join(f"{finding.code}: {finding.message}" for finding in found)
+    if name in trial.judged:
+        return trial.reason
+    return "nothing could decide it" if ANSWERS[name](trial) is None else "the rules found none"

@@ -52,8 +52,8 @@ def _disagreements(name: str, rate: Calibrated, store: str | None) -> Iterator[L
         said = f"labelled {_ANSWER[one.label]}, graded {_ANSWER[one.grader]}"
         by = "" if one.grader is None else f" by {'the judge' if one.by == 'judge' else 'rules'}"
         yield line(text("DIFFERS", "yellow"), f" {one.case_id}, {words.spaced(name)}: {said}{by}")
-        reason = [[dim("reason"), words.one_line(one.reason, 300)]] if one.reason else []
-        yield from table([*reason, [dim("see"), command(["show", one.trace_id], store)]])
+        again = command(["show", one.trace_id], store)
+        yield from table([[dim("reason"), words.one_line(one.reason, 300)], [dim("see"), again]])
         yield line()
 
 
