@@ -16,7 +16,8 @@ _TOO_LONG = re.compile(
     r"|exceed.{0,40}context[_ ](size|length|window|limit)|input token count.{0,30}exceeds|request_too_large"
 )
 _UNWANTED = re.compile(
-    r"support|deprecated|unknown|unrecognized|unexpected|not (permitted|allowed)|extra|only|cannot|can't|instead"
+    r"(un|not |n't )support|deprecated|unknown|unrecognized|unexpected|not (permitted|allowed)|extra|only|cannot"
+    r"|can't|instead|restricted"
 )
 _FORMAT = re.compile(r"response[_ ]format|json[_ ](schema|object|mode)|structured output|grammar|guided")
 _OPTIONAL = ("temperature", "top_p", "enable_thinking")
