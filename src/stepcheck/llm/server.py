@@ -41,6 +41,8 @@ class Server:
             # A redirect would carry Anthropic's key header to another host.
             http_client=sdk.DefaultAsyncHttpxClient(event_hooks={"response": [_mark_final]}, follow_redirects=False),
         )
+        if self._settings.provider == "anthropic":
+            connection.auth_token = None  # older SDKs send ANTHROPIC_AUTH_TOKEN beside the key they were given
         try:
             yield connection
         finally:
