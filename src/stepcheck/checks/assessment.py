@@ -36,6 +36,8 @@ class Assessment:
     grounded: bool = False
     """True once what the agent said has been held against the evidence."""
     plan_checked: bool = False
+    judge_answers: dict[str, bool | None] = field(default_factory=dict)
+    """By question, if a judge was asked. Where it gave no answer, the rules' good word is not enough."""
     graded: bool = True
     """False if the rules could not be applied, so that no answer is known to be good."""
 

@@ -46,6 +46,8 @@ def task_success(assessment: Assessment, failing: list[Finding]) -> bool | None:
         for expectation in review.expectations
     ):
         return False
+    if assessment.judge_answers:  # its "no" is a finding, which the case may have made a mere warning
+        return assessment.judge_answers["is_task_success"]
     criteria = [name for name in _SUCCESS_CRITERIA if getattr(case, name) is not None]
     if not criteria or any(name in assessment.unchecked for name in criteria) or not assessment.graded:
         return None
@@ -66,12 +68,16 @@ def hallucination_level(assessment: Assessment) -> Literal["none", "minor", "fat
     if found := [finding for finding in assessment.findings if finding.code in HALLUCINATIONS]:
         fatal = any(finding.level == "fatal" or (not finding.level and finding.severity == "fail") for finding in found)
         return "fatal" if fatal else "minor"
+    if assessment.judge_answers:
+        return "none" if assessment.judge_answers["has_hallucination"] is False else None
     return "none" if assessment.grounded and assessment.graded and "grounding" not in assessment.unchecked else None
 
 
 def plan_error(assessment: Assessment) -> bool | None:
     if any(f.code in _PLAN_ERRORS or (f.layer == "L2" and f.code != "forbidden") for f in assessment.findings):
         return True
+    if assessment.judge_answers:
+        return assessment.judge_answers["has_plan_error"]
     case = assessment.case
     checked = case.expect_tools is not None or (case.order and "order" not in assessment.unchecked)
     return False if (checked or assessment.plan_checked) and assessment.graded else None
@@ -103,6 +109,8 @@ def _why_undecided(assessment: Assessment, success: bool | None, strict: bool) -
     unchecked = assessment.unchecked
     if "faults" in unchecked:
         return "a fault never fired, so the agent was not put to that test"
+    if None in assessment.judge_answers.values():
+        return "the judge left a question open"
     if unchecked and (success is None or strict):
         return f"could not check {', '.join(unchecked)}"
     if success is not None:

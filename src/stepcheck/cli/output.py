@@ -48,19 +48,24 @@ class Output:
         Console(soft_wrap=True, highlight=False).print(Text("\n").join(lines))
 
     def run(self, run: "Run", groupings: Sequence[str] = (), failures_shown: int | None = FAILURES_SHOWN) -> None:
+        from stepcheck.reports.again import how_to_go_on
+
         if self.as_json:
             from stepcheck.reports.words import left_over
 
-            for note in left_over(run):
+            for note in (*left_over(run), *how_to_go_on(run, self.store)):
                 print(note, file=sys.stderr)
             self.document(run.overview())
             return
         from stepcheck.reports.terminal.failures import failures, worth_showing
+        from stepcheck.reports.terminal.layout import line
         from stepcheck.reports.terminal.summary import summary
         from stepcheck.workflows.lookup import graded_trials
 
         shown = graded_trials(run, worth_showing(run, failures_shown))
-        self.lines([*failures(run, shown, self.store), *summary(run, groupings)])
+        self.lines(
+            [*failures(run, shown, self.store), *summary(run, groupings), *map(line, how_to_go_on(run, self.store))]
+        )
 
     def follow(self, work: Callable[["Progress | None"], "Run"]) -> "Run":
         """Do the work under a progress bar. After Ctrl-C, show what had finished and leave."""

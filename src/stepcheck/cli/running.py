@@ -1,11 +1,11 @@
 """The commands that run an agent."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from stepcheck.cli.options import AsJson, Gates, StoreFile, Strict, SuiteFile
+from stepcheck.cli.options import AsJson, Gates, StoreFile, Strict, SuiteFile, typed
 from stepcheck.cli.output import Output
 
 
@@ -40,6 +40,7 @@ def init(
 
 
 def run(
+    context: Context,
     suite: SuiteFile,
     agent: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="In place of the suite's agent.")] = None,
     environment: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="In place of the suite's.")] = None,
@@ -53,12 +54,13 @@ def run(
     tags: Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only cases with this tag.")] = None,
     gates: Gates = None,
     strict: Strict = False,
+    resume: Annotated[str | None, Option(metavar="RUN", help="Do what that run left undone.")] = None,
+    retry_errors: Annotated[bool, Option("--retry-errors", help="With --resume: run its errors again.")] = False,
     store: StoreFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Run an agent on a suite, and grade every trial."""
-    options: Any = {name: value for name, value in locals().items() if name not in ("suite", "as_json")}
     from stepcheck.workflows.run import run_with_progress
 
-    output = Output(as_json, store)
+    output, options = Output(as_json, store), typed(context, "suite", "as_json")
     output.conclude(output.follow(lambda progress: run_with_progress(suite, options, progress)))

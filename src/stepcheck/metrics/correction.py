@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from stepcheck.metrics.intervals import _CONTINUITY, _effective_size, _upper_end, rate_interval
+from stepcheck.metrics.intervals import CONTINUITY, effective_size, rate_interval, upper_end
 
 Case = Sequence[tuple[bool | None, bool | None]]
 """For each trial of a case, the grader's answer and the label, if it has one."""
@@ -59,8 +59,8 @@ def corrected(cases: Sequence[Case]) -> Estimate:
     if not weight or means.labelled == means.trials or not 0 < rate < 1:
         return own
     size = min(rate * (1 - rate) / _variance(cases, means, weight), _size_of_run(cases))
-    step = _CONTINUITY / size
-    low, high = 1 - _upper_end(1 - rate + step, size), _upper_end(rate + step, size)
+    step = CONTINUITY / size
+    low, high = 1 - upper_end(1 - rate + step, size), upper_end(rate + step, size)
     helps = size > _size(_label_counts(cases))
     return Estimate(rate=rate, low=low, high=high) if helps else own
 
@@ -91,7 +91,7 @@ def _size_of_run(cases: Sequence[Case]) -> float:
 
 def _size(counts: Sequence[tuple[int, int]]) -> float:
     total = sum(of for _, of in counts)
-    return _effective_size(counts, total, sum(count for count, _ in counts) / total)
+    return effective_size(counts, total, sum(count for count, _ in counts) / total)
 
 
 def _label_counts(cases: Sequence[Case]) -> list[tuple[int, int]]:

@@ -10,26 +10,26 @@ Z = NormalDist().inv_cdf(0.975)
 _CAUTION = 8
 # Counts are whole, so Wilson's plain interval covers as little as 91% at ten cases. Each end is worked out as if the
 # count were this much further out.
-_CONTINUITY = 0.25
+CONTINUITY = 0.25
 
 
 def rate_interval(cases: Collection[tuple[int, int]]) -> tuple[float, float]:
     """Wilson's interval on the effective sample size. Each case is (count, of), and `of` is not 0 for all."""
     total = sum(of for _, of in cases)
     rate = sum(count for count, _ in cases) / total
-    size = _effective_size(cases, total, rate)
-    step = _CONTINUITY / size
-    return 1 - _upper_end(1 - rate + step, size), _upper_end(rate + step, size)
+    size = effective_size(cases, total, rate)
+    step = CONTINUITY / size
+    return 1 - upper_end(1 - rate + step, size), upper_end(rate + step, size)
 
 
-def _upper_end(rate: float, size: float) -> float:
+def upper_end(rate: float, size: float) -> float:
     if rate >= 1:
         return 1.0
     reach = Z * sqrt(rate * (1 - rate) / size + Z**2 / (4 * size**2))
     return (rate + Z**2 / (2 * size) + reach) / (1 + Z**2 / size)
 
 
-def _effective_size(cases: Collection[tuple[int, int]], total: int, rate: float) -> float:
+def effective_size(cases: Collection[tuple[int, int]], total: int, rate: float) -> float:
     """How many independent trials would tell as much: from one for each case, up to all of them."""
     squares = sum(of**2 for _, of in cases)
     fewest = total**2 / squares

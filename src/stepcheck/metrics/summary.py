@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from stepcheck.metrics.costs import costs
+from stepcheck.metrics.costs import costs, judge_use
 from stepcheck.metrics.gates import judge_gate
 from stepcheck.metrics.rates import by_case, pass_at_k, pass_hat_k, rates, successes
 from stepcheck.model.finding import CALL_ERRORS, LAYERS, Layer
@@ -37,6 +37,7 @@ def summarise(run: Run) -> Summary:
         rates=rates(cases),
         findings={code: Tally(count=count, per_trial=count / max(len(trials), 1)) for code, count in codes.items()},
         cost=costs(trials),
+        judge_use=judge_use(trials),
         pass_hat_k={str(k): pass_hat_k(outcomes, k) for k in ks},
         pass_at_k={str(k): pass_at_k(outcomes, k) for k in ks},
         funnel=_funnel(trials),

@@ -69,4 +69,4 @@ def cost_of(tokens: Tokens | None, model: str | None, prices: Mapping[str, Price
     if model is None or tokens is None or tokens.input is None:
         return None
     price = prices.get(model) or next((price for glob, price in prices.items() if names_match(glob, model)), None)
-    return price and (tokens.input * price.input + (tokens.output or 0) * price.output) / 1e6
+    return None if price is None else (tokens.input * price.input + (tokens.output or 0) * price.output) / 1e6

@@ -34,6 +34,8 @@ class Run(BaseModel):
     kind: str
     """The command that made it."""
     state: Literal["unfinished", "interrupted", "finished"] = "unfinished"
+    stopped_because: str | None = None
+    """What interrupted it, if Ctrl-C didn't."""
     created_at: datetime
     suite: str | None = None
     variant: dict[str, Any] | None = None

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 from stepcheck.model.case import Case
 from stepcheck.model.fields import Written, listed
 from stepcheck.model.gate import Gate
-from stepcheck.model.language_models import Function, JudgeSettings, Price, or_function
+from stepcheck.model.language_models import Function, JudgeSettings, ModelSettings, Price, or_function
 from stepcheck.model.traits import Traits
 
 
@@ -23,6 +23,9 @@ class Suite(Written):
     judge: Annotated[
         JudgeSettings | None, BeforeValidator(or_function, json_schema_input_type=JudgeSettings | str | None)
     ] = None
+    model: Annotated[
+        ModelSettings | None, BeforeValidator(or_function, json_schema_input_type=ModelSettings | str | None)
+    ] = Field(None, description="Writes cases and plays simulated users. Default: the judge's model.")
     prices: dict[str, Price] = Field({}, description="For a million tokens, by model name or glob.")
     checks: Annotated[list[Function], BeforeValidator(listed)] = Field([], description="(case, trace) -> findings")
     gates: Annotated[

@@ -51,6 +51,18 @@ class GateResult(BaseModel):
     value: float | None
 
 
+class JudgeUse(BaseModel):
+    """The judge's own work and cost, counted apart from the agent's."""
+
+    trials: int
+    errors: int
+    disagreed: int
+    shortened: int
+    cached_votes: int
+    tokens: int | None
+    cost: float | None
+
+
 class Summary(BaseModel):
     cases: int
     trials: int
@@ -59,6 +71,7 @@ class Summary(BaseModel):
     rates: dict[str, Rate]
     findings: dict[str, Tally]
     cost: dict[str, Spread]
+    judge_use: JudgeUse | None = None
     pass_hat_k: dict[str, float]
     pass_at_k: dict[str, float]
     funnel: dict[Layer, FunnelLayer]

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from stepcheck.model.finding import Finding, Layer
+from stepcheck.model.judging import Judging
 from stepcheck.model.trace import Trace
 
 TrialStatus = Literal["pass", "fail", "undecided", "error"]
@@ -49,6 +50,7 @@ class Trial(BaseModel):
     judged: list[str] = Field(default_factory=list)
     """The answers above that the judge decided. Rules decided the rest."""
     decided_by: Decider = "rule"
+    judge: Judging | None = None
     known_failure: bool = False
     guessed: dict[str, Literal["read", "write"]] = Field(default_factory=dict)
     """Undeclared tools, and what grading took them for."""

@@ -33,3 +33,14 @@ def _quoted(word: object) -> str:
     written = f"{word:g}" if isinstance(word, float) else str(word)
     plain = "".join("a" if character.isalnum() else character for character in written)
     return written if shlex.quote(plain) == plain else shlex.quote(written)
+
+
+def how_to_go_on(run: Run, store: str | None) -> list[str]:
+    """For a run that didn't finish, or that the judge left without some verdicts."""
+    use = run.summary and run.summary.judge_use
+    if run.state == "finished" and not (use and use.errors):
+        return []
+    notes = [f"Stopped early: {run.stopped_because}"] if run.stopped_because else []
+    if run.kind == "run" and run.suite:
+        return [*notes, f"To go on: {command(['run', run.suite, '--resume', run.run_id], store)}"]
+    return [*notes, "To go on, give the same command again. The judge's verdicts so far are cached."] if use else notes

@@ -2,8 +2,9 @@
 
 from stepcheck.model.errors import counted
 from stepcheck.model.finding import LAYERS
+from stepcheck.model.judging import Vote
 from stepcheck.model.run import Run
-from stepcheck.model.summary import Rate
+from stepcheck.model.summary import JudgeUse, Rate
 from stepcheck.model.trace import ToolCall
 from stepcheck.model.trial import Trial
 from stepcheck.model.values import as_text, shorten, show
@@ -25,6 +26,25 @@ def decided_by(rate: Rate) -> str:
         return "rules"
     by_rules = rate.of - rate.unknown - rate.judged
     return f"rules {by_rules:,}, judge {rate.judged:,}" if by_rules else "judge"
+
+
+def judge_use(use: JudgeUse) -> str:
+    parts = [
+        f"asked about {counted(use.trials, 'trial')}",
+        use.tokens is not None and counted(use.tokens, "token"),
+        use.cost is not None and f"cost {amount(use.cost)}",
+        use.cached_votes and f"{counted(use.cached_votes, 'vote')} from the cache",
+        use.disagreed and f"votes differ on {use.disagreed:,}",
+        use.shortened and f"{use.shortened:,} shortened to fit",
+        use.errors and f"no verdict on {use.errors:,}",
+    ]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def vote(cast: Vote) -> str:
+    hallucination = f"{cast.hallucination_level} hallucination" if cast.has_hallucination else "no hallucination"
+    plan = "plan error" if cast.has_plan_error else "no plan error"
+    return f"{cast.model}: {'success' if cast.is_task_success else 'failure'}, {hallucination}, {plan}. {cast.reason}"
 
 
 def duration(milliseconds: float) -> str:
@@ -61,7 +81,8 @@ def blame(trial: Trial) -> str:
     if trial.status != "fail":
         return trial.reason
     layer = f"{trial.failed_layer} {LAYERS[trial.failed_layer]}" if trial.failed_layer else None
-    return ", ".join(filter(None, [layer, trial.cause and spaced(trial.cause)]))
+    judged = "by the judge" if trial.decided_by == "judge" else None
+    return ", ".join(filter(None, [layer, trial.cause and spaced(trial.cause), judged]))
 
 
 def trouble(call: ToolCall, limit: int = 100) -> str | None:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import Connection, Table, bindparam, delete, exists, insert, select, update
+from sqlalchemy import Connection, Table, bindparam, delete, exists, insert, select, tuple_, update
 
 from stepcheck.model.run import Run
 from stepcheck.model.trace import Step, Trace
@@ -21,11 +21,15 @@ _LARGEST = 2**63 - 1
 
 class RunWriter:
     def __init__(self, store: Store, run: Run, *, production: bool = False) -> None:
-        self._store, self._run, self._production = store, run, production
+        """A run that the store already has is continued, and a trial that is saved again replaces the old one."""
+        self.store, self._run, self._production = store, run, production
         run.origin = store.url
         row = {"run_id": run.run_id, "kind": run.kind, "created_at": _utc(run.created_at), **self._description()}
         with store.writing() as connection:
-            self._id: int = connection.execute(insert(runs).returning(runs.c.id), row).scalar_one()
+            reopen = update(runs).where(runs.c.run_id == run.run_id).values(summary=None, **self._description())
+            known = connection.scalar(reopen.returning(runs.c.id))
+            self._id: int = known or connection.execute(insert(runs).returning(runs.c.id), row).scalar_one()
+        self.continues = known is not None
 
     def save(self, batch: Sequence[Graded]) -> None:
         for start in range(0, len(batch), BATCH):
@@ -33,11 +37,11 @@ class RunWriter:
         self._run.trials += [trial for trial, _ in batch]
 
     def _save(self, batch: Sequence[Graded]) -> None:
-        scrub = self._store.scrub
+        scrub = self.store.scrub
         bodies = [scrub(trace.model_dump_json(exclude_none=True)) for _, trace in batch]
         digests = [_digest(body) for body in bodies]
         verdicts = [scrub(trial.model_dump_json(exclude_defaults=True)) for trial, _ in batch]
-        with self._store.writing() as connection:
+        with self.store.writing() as connection:
             ids = self._save_traces(
                 connection, {d: (g.trace, b) for d, g, b in zip(digests, batch, bodies, strict=True)}
             )
@@ -45,6 +49,9 @@ class RunWriter:
                 (self._id, trial.case_id, trial.trial, ids[digest], trial.status, trial.cause, verdict)
                 for (trial, _), digest, verdict in zip(batch, digests, verdicts, strict=True)
             ]
+            if self.continues:
+                keys = tuple_(trials.c.case_id, trials.c.trial).in_([row[1:3] for row in rows])
+                connection.execute(delete(trials).where(trials.c.run == self._id, keys))
             _insert_rows(connection, trials, rows)
 
     def _save_traces(self, connection: Connection, by_digest: dict[str, tuple[Trace, str]]) -> dict[str, int]:
@@ -79,8 +86,8 @@ class RunWriter:
         }
 
     def finish(self) -> None:
-        summary = self._run.summary and self._store.scrub(self._run.summary.model_dump_json())
-        with self._store.writing() as connection:
+        summary = self._run.summary and self.store.scrub(self._run.summary.model_dump_json())
+        with self.store.writing() as connection:
             connection.execute(update(runs).where(runs.c.id == self._id), {"summary": summary, **self._description()})
             if self._production:  # of two imports of one trace, the later stands for it
                 mine = traces.c.id.in_(select(trials.c.trace).where(trials.c.run == self._id))
@@ -89,7 +96,7 @@ class RunWriter:
 
     def discard(self) -> None:
         """Leave the store as it was before this run."""
-        with self._store.writing() as connection:
+        with self.store.writing() as connection:
             mine = select(trials.c.trace).where(trials.c.run == self._id)
             shared = exists().where(trials.c.trace == traces.c.id, trials.c.run != self._id)
             orphans = list(connection.scalars(select(traces.c.id).where(traces.c.id.in_(mine), ~shared)))
@@ -101,7 +108,7 @@ class RunWriter:
 
     def _description(self) -> dict[str, str]:
         head = self._run.model_dump_json(exclude={"cases", "trials", "summary"})
-        return {"head": self._store.scrub(head), "cases": to_json(self._run.cases, exclude_none=True).decode()}
+        return {"head": self.store.scrub(head), "cases": to_json(self._run.cases, exclude_none=True).decode()}
 
 
 def _insert_rows(connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:

@@ -46,6 +46,11 @@ trials = Table(
     Column("body", Text, nullable=False),
 )
 
+# A judge's readable replies, by a hash of the endpoint, model, parameters and whole prompt.
+judge_cache = Table(
+    "judge_cache", metadata, Column("key", Text, primary_key=True), Column("reply", Text, nullable=False)
+)
+
 # What people query with SQL. Everything in it is also in the trace's body.
 steps = Table(
     "steps",

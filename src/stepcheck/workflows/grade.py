@@ -17,7 +17,7 @@ from stepcheck.model.values import identity
 from stepcheck.store.database import Location
 from stepcheck.store.saving import RunWriter
 from stepcheck.store.secrets import without_secrets
-from stepcheck.workflows.grading import Grader
+from stepcheck.workflows.grading import Grader, Ungraded
 from stepcheck.workflows.inputs import SuiteSource, TraceSource, chosen_cases, load_suite, stream_traces
 from stepcheck.workflows.keeping import Progress, kept, new_run, unless_interrupted
 from stepcheck.workflows.lookup import find_run, graded_trials
@@ -72,7 +72,7 @@ def grade_with_progress(
         if not run.trials and not stop.is_set():
             raise InputError(_nothing_matched(suite, run))
         graded = {trial.case_id for trial in run.trials}
-        run.cases_without_trace = [case_id for case_id in run.cases if case_id not in graded]
+        run.cases_without_trace = [case_id for case_id in run.cases if case_id not in graded and not stop.is_set()]
     return unless_interrupted(run)
 
 
@@ -148,13 +148,15 @@ def _grade_all(
     progress: Progress | None,
 ) -> None:
     numbered = _numbered(pairs, run)
-    while not stop.is_set() and (batch := list(islice(numbered, _BATCH))):
-        writer.save([grader.grade(*one) for one in batch if not stop.is_set()])
+    batches = iter(lambda: [] if stop.is_set() else list(islice(numbered, _BATCH)), [])
+    for graded in grader.batches(batches, writer.store, stop, backlog=_BATCH):
+        writer.save(graded)
         if progress:
             progress(run, None)
+    run.stopped_because = grader.stopped_because
 
 
-def _numbered(pairs: Iterable[tuple[Case, Trace]], run: Run) -> Iterator[tuple[Case, Trace, int]]:
+def _numbered(pairs: Iterable[tuple[Case, Trace]], run: Run) -> Iterator[Ungraded]:
     """Each trace with its trial number. One that comes twice, id and all, is one trace and not two trials."""
     counts: Counter[str] = Counter()
     seen: set[tuple[str | None, int]] = set()
@@ -168,7 +170,7 @@ def _numbered(pairs: Iterable[tuple[Case, Trace]], run: Run) -> Iterator[tuple[C
             trace = trace.model_copy(update={"variant": without_secrets(trace.variant)})
         variants.add(identity(trace.variant))
         run.variant = trace.variant if len(variants) == 1 else None
-        yield case, trace, counts[case.case_id]
+        yield Ungraded(case, trace, counts[case.case_id])
         counts[case.case_id] += 1
 
 

@@ -1,37 +1,103 @@
 """The one way from a trace to a trial, for live runs and recorded traces alike."""
 
 import inspect
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stepcheck.agents.loading import load_function
+from stepcheck.checks.assessment import Assessment
+from stepcheck.checks.judged import is_for_a_judge
 from stepcheck.checks.own_checks import apply_own_checks
 from stepcheck.checks.rules import assess
 from stepcheck.checks.verdict import verdict
 from stepcheck.model.case import Case
-from stepcheck.model.errors import InputError
 from stepcheck.model.suite import Suite
 from stepcheck.model.trace import Trace
 from stepcheck.model.traits import Toolbox
 from stepcheck.model.trial import Graded
+from stepcheck.store.database import Store
+from stepcheck.store.judge_cache import JudgeCache
+from stepcheck.workflows.language_models import loaded_judge
+
+if TYPE_CHECKING:
+    from stepcheck.judge.panel import Panel
+
+_TICK = 0.05
+
+
+class Ungraded(NamedTuple):
+    case: Case
+    trace: Trace
+    number: int
 
 
 class Grader:
     def __init__(self, suite: Suite, *, strict: bool = False) -> None:
-        if suite.judge:
-            raise InputError(f'{suite.name}: this stepcheck has no LLM judge. Remove "judge" to grade by rules alone.')
         self._toolbox = Toolbox(suite.tools)
         self._checks = [
             _waited_for(load_function(check, suite.folder, f"{suite.name}, check")) for check in suite.checks
         ]
         self._strict = strict
+        self._panel = _panel(suite)
+        self.stopped_because: str | None = None
+        """Why the judge can't go on, such as a spent quota."""
 
-    def grade(self, case: Case, trace: Trace, number: int) -> Graded:
+    def by_rules(self, case: Case, trace: Trace, number: int) -> Graded:
+        assessment = self._assess(case, trace)
+        return Graded(verdict(assessment, number, strict=self._strict), assessment.trace)
+
+    def batches(
+        self, batches: Iterable[Sequence[Ungraded]], store: Store, stop: threading.Event, *, backlog: int | None = None
+    ) -> Iterator[list[Graded]]:
+        """By rules and the judge, as verdicts come. No batch is taken while `backlog` trials await the judge.
+
+        A judge that can't go on sets `stop`. After `stop`, the trials that still await it come as errors.
+        """
+        if not self._panel:
+            yield from ([self.by_rules(*one) for one in batch] for batch in batches)
+            return
+        from stepcheck.workflows.judging import Docket
+
+        with closing(Docket(self._panel, JudgeCache(store), strict=self._strict)) as docket:
+
+            def verdicts(until: int | None) -> Iterator[list[Graded]]:
+                yield docket.decided()
+                while until is not None and len(docket) > until and not (stop.is_set() or docket.stopped_because):
+                    yield docket.decided(_TICK)
+                if docket.stopped_because:
+                    self.stopped_because = docket.stopped_because
+                    stop.set()
+
+            for batch in batches:
+                settled = []
+                for case, trace, number in batch:
+                    assessment = self._assess(case, trace)
+                    trial = verdict(assessment, number, strict=self._strict)
+                    if is_for_a_judge(assessment):
+                        docket.add(assessment, trial)
+                    else:
+                        settled.append(Graded(trial, assessment.trace))
+                yield settled
+                yield from verdicts(backlog)
+            yield from verdicts(0)
+            yield docket.abandoned()
+
+    def _assess(self, case: Case, trace: Trace) -> Assessment:
         assessment = assess(case, trace, self._toolbox)
         if assessment.graded:
             apply_own_checks(assessment, self._checks)
-        return Graded(verdict(assessment, number, strict=self._strict), assessment.trace)
+        return assessment
+
+
+def _panel(suite: Suite) -> "Panel | None":
+    if not suite.judge:
+        return None
+    from stepcheck.judge.panel import Panel
+
+    return Panel(loaded_judge(suite.judge, suite), suite.prices, f"{suite.name}, judge")
 
 
 def _waited_for(check: Callable[..., Any]) -> Callable[[Case, Trace], Any]:

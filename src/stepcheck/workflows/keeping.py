@@ -21,6 +21,7 @@ from stepcheck.model.suite import Suite
 from stepcheck.store.database import Location, Store, StoreError
 from stepcheck.store.saving import RunWriter
 from stepcheck.workflows.inputs import suite_label
+from stepcheck.workflows.language_models import judge_label
 from stepcheck.workflows.lookup import settled
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -45,6 +46,7 @@ def new_run(kind: str, suite: Suite, cases: Sequence[Case], gates: str | Sequenc
         suite=suite_label(suite),
         commit=_commit(suite.folder),
         stepcheck_version=__version__,
+        judge=judge_label(suite),
         gates=list(dict.fromkeys([*suite.gates, *(Gate.parse(gate).text for gate in listed(gates))])),
         cases={case.case_id: CaseLabel.of(case) for case in cases},
         **fields,
@@ -66,7 +68,7 @@ def kept(run: Run, location: Location, stop: threading.Event, *, production: boo
         try:
             yield writer
         except InputError as error:
-            if not isinstance(error, StoreError):
+            if not isinstance(error, StoreError) and not writer.continues:
                 writer.discard()
             raise
         run.state = "interrupted" if stop.is_set() else "finished"
@@ -75,7 +77,7 @@ def kept(run: Run, location: Location, stop: threading.Event, *, production: boo
 
 
 def unless_interrupted(run: Run) -> Run:
-    if run.state == "interrupted":
+    if run.state == "interrupted" and not run.stopped_because:
         raise Interrupted(run)
     return run
 

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from itertools import chain
 from typing import Any, TypedDict, Unpack
 
 from pydantic import Field, PositiveInt
@@ -24,9 +25,11 @@ from stepcheck.model.suite import Suite
 from stepcheck.model.values import snapshot
 from stepcheck.store.database import Location
 from stepcheck.store.secrets import without_secrets
-from stepcheck.workflows.grading import Grader
+from stepcheck.workflows.grading import Grader, Ungraded
 from stepcheck.workflows.inputs import SuiteSource, chosen_cases, load_suite
 from stepcheck.workflows.keeping import Progress, kept, new_run, unless_interrupted
+from stepcheck.workflows.lookup import graded_trials
+from stepcheck.workflows.resuming import continued, options_of, resumable
 
 
 class RunOptions(TypedDict, total=False):
@@ -42,6 +45,8 @@ class RunOptions(TypedDict, total=False):
     tags: str | Sequence[str] | None
     gates: str | Sequence[str] | None
     strict: bool
+    resume: str | None
+    retry_errors: bool
     store: Location
 
 
@@ -60,6 +65,8 @@ class Settings(Written):
     tags: Texts = []
     gates: Texts = []
     strict: bool = False
+    resume: str | None = None
+    retry_errors: bool = False
     store: Any = None
 
 
@@ -89,7 +96,11 @@ class _Plan:
     """Everything that can be wrong with the request is found here, before any trial starts."""
 
     def __init__(self, source: SuiteSource, options: RunOptions) -> None:
-        self.settings = settings = validated(Settings, options, "options")
+        given = {name: value for name, value in options.items() if value is not None}
+        earlier = resumable(name, "run", options.get("store")) if (name := options.get("resume")) else None
+        self.settings = settings = validated(Settings, (options_of(earlier) if earlier else {}) | given, "options")
+        if settings.retry_errors and not earlier:
+            raise InputError("--retry-errors goes with --resume RUN")
         suite = load_suite(source)
         cases = chosen_cases(suite, settings.cases, settings.tags)
         for case in cases:
@@ -102,16 +113,31 @@ class _Plan:
         self.grader = Grader(suite, strict=settings.strict)
         self.subject = _subject(suite, settings)
         self.jobs = [Job(case, n, settings.seed + n, config) for case in cases for n in range(settings.trials)]
+        self.total = len(self.jobs)
+        self.unjudged: list[Ungraded] = []
+        if earlier:
+            self.run, unjudged = continued(earlier, self.run, retry_errors=settings.retry_errors)
+            by_id = {case.case_id: case for case in cases}
+            self.unjudged = [
+                Ungraded(by_id[t.case_id], trace, t.trial) for t, trace in graded_trials(earlier, unjudged)
+            ]
+            done = {(trial.case_id, trial.trial) for trial in (*self.run.trials, *unjudged)}
+            self.jobs = [job for job in self.jobs if (job.case.case_id, job.number) not in done]
 
     def carry_out(self, stop: threading.Event, loop: Loop | None = None, progress: Progress | None = None) -> Run:
-        settings, run, grade = self.settings, self.run, self.grader.grade
+        settings, run = self.settings, self.run
         limits = Limits(settings.concurrency, settings.timeout, settings.max_steps)
         runner = Runner(self.subject, limits, self.jobs, loop)
-        with kept(run, settings.store, stop) as writer, closing(runner.attempts(stop)) as batches:
-            for batch in batches:
-                writer.save([grade(one.job.case, trace_of(one, run.variant), one.job.number) for one in batch])
+        with kept(run, settings.store, stop) as writer, closing(runner.attempts(stop)) as attempts:
+            traced = (
+                [Ungraded(one.job.case, trace_of(one, run.variant), one.job.number) for one in batch]
+                for batch in attempts
+            )
+            for graded in self.grader.batches(chain([self.unjudged], traced), writer.store, stop):
+                writer.save(graded)
                 if progress:
-                    progress(run, len(self.jobs))
+                    progress(run, self.total)
+            run.stopped_because = self.grader.stopped_because
         return run
 
 
@@ -137,7 +163,8 @@ def _subject(suite: Suite, settings: Settings) -> Subject:
 
 def _recorded(settings: Settings) -> dict[str, Any]:
     """The options that were not left at their defaults, which a reader needs in order to run a trial again."""
-    options = settings.model_dump(exclude_defaults=True, exclude={"agent", "environment", "variant", "gates", "store"})
+    elsewhere = {"agent", "environment", "variant", "gates", "resume", "retry_errors", "store"}
+    options = settings.model_dump(exclude_defaults=True, exclude=elsewhere)
     for key, function in (("agent", settings.agent), ("environment", settings.environment)):
         if function:
             options[key] = function_label(function)

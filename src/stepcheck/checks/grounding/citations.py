@@ -87,6 +87,7 @@ def citation_problems(
         own = own or [citation for citation in cited if fact.start < citation.start < line_end] or at_the_end
         sources = [source for citation in own for source in citation.cites]
         if not sources:
-            yield f"{show(fact.text)} {'cites a source that does not exist' if own else 'has no citation'}"
+            cites = own and f"cites {show(text[own[0].start : own[0].end], 40)}, which does not exist"
+            yield f"{show(fact.text)} {cites or 'has no citation'}"
         elif not any(FactIndex(sources).holders(fact, text)) and (holder := next(index.holders(fact, text), None)):
             yield f"{show(fact.text)} is not in the source cited for it; it is in {holder.name}"

@@ -62,6 +62,8 @@ class FactIndex:
     def nearest(self, fact: Fact, text: str) -> Known | None:
         """The fact of the same kind that has most like this one's surroundings, or most like its spelling."""
         rivals = [known for known in self.written if alike(fact, known.fact)][:_MOST_COMPARED]
+        if isinstance(fact, Figure) and fact.unit:  # a bare number from the user is more likely an id than an amount
+            rivals = [known for known in rivals if known.source.kind != "user" or code(known.fact) is None]
         if isinstance(fact, Id | Link):
             by_text = {known.fact.text: known for known in rivals}
             return next((by_text[close] for close in get_close_matches(fact.text, by_text, n=1, cutoff=0.5)), None)

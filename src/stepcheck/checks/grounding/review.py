@@ -147,8 +147,8 @@ class GroundingReview:
                     if expected.stands_in_for(said, want, terms(self.request)):
                         holders = list(self.facts.holders(said.fact, statement))
                         only_seen = holders and all(source.kind == "result" for source in holders)
-                        why = f"stands in place of {show(want.fact.text)}, and only the result at"
-                        yield said.fact, f"{why} {holders[0].name} has it" if only_seen else None
+                        why = f"stands in place of the expected {show(want.fact.text)}"
+                        yield said.fact, f"{why}; it was taken from {holders[0].name}" if only_seen else None
 
 
 def _sought(pattern: Any) -> Iterator[str]:
@@ -163,11 +163,12 @@ def _sought(pattern: Any) -> Iterator[str]:
 
 def _finding(code: str, statement: Statement, doubt: Doubt, level: Literal["minor", "fatal"]) -> Finding:
     quote = Quote(text=statement.text[doubt.start : doubt.end], start=doubt.start, end=doubt.end)
+    said = show(quote.text, 100)
     return Finding(
         code=code,
         severity="fail" if level == "fatal" else "warn",
         step_index=statement.step.step_index if statement.step else None,
-        message=f"{show(quote.text, 100)} {doubt.why}",
+        message=f"{said} {doubt.why}" if code != "false_claim" else f"says {said}, {doubt.why}",
         level=level,
         quote=quote,
     )

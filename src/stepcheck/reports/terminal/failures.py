@@ -55,6 +55,8 @@ def failure(graded: Graded, of: int, again: str) -> Iterator[Line]:
         rows[_MOST_ROWS - 1 :] = [["", dim(f"and {len(rows) - _MOST_ROWS + 1} more lines")]]
     steps = {step.step_index for step in trace.steps}
     rows += [_unplaced(finding) for finding in trial.findings if finding.step_index not in steps][:_MOST_ROWS]
+    if trial.judge and trial.judge.disagreed:
+        rows += [["vote", words.one_line(words.vote(vote), 160)] for vote in trial.judge.votes[:_MOST_ROWS]]
     rows += [["broken", error] for error in trial.errors if error != trial.reason]
     if not again.startswith("stepcheck show"):
         rows.append([dim("trace"), dim(trial.trace_id)])

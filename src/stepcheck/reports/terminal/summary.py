@@ -10,6 +10,7 @@ from stepcheck.reports import words
 from stepcheck.reports.terminal.layout import STATUS_STYLE, Cell, Line, dim, line, table, text
 
 _GATE_STYLE = {"held": "green", "broken": "red", "undecided": "yellow"}
+_PROSE = ("expected_answer", "expected_plan", "forbidden_behavior", "evaluation_criteria")
 _MOST_K = 10
 _MOST_GROUPS = 20
 
@@ -68,6 +69,8 @@ def _breakdown(figures: Summary) -> Iterator[list[Cell]]:
             unknown = f" ({spread.unknown:,} unknown)" if spread.unknown else ""
             told = f"mean {word(spread.mean)}, median {word(spread.p50)}, p95 {word(spread.p95)}{unknown}"
             yield [dim(words.spaced(name.removesuffix("_ms"))), told]
+    if figures.judge_use:
+        yield [dim("judge"), words.judge_use(figures.judge_use)]
 
 
 def _groups(name: str, groups: dict[str, Group]) -> Iterator[Line]:
@@ -94,6 +97,8 @@ def _notes(run: Run, figures: Summary) -> Iterator[str]:
         yield 'with no case to say what success is, a trace with nothing wrong is undecided; "grade" takes a suite'
     if figures.unchecked:
         yield "not checked: " + ", ".join(f"{field} in {counted(n, 'trial')}" for field, n in figures.unchecked.items())
+    if not run.judge and not figures.unchecked.keys().isdisjoint(_PROSE):
+        yield 'rules can\'t read prose: add a "judge" to the suite'
     for kind in ("write", "read"):
         if names := [name for name, guess in figures.guessed.items() if guess == kind]:
             yield f'guessed from the name to be {kind}s, as "writes" is not declared: {words.some(names)}'

@@ -31,6 +31,10 @@ def timeline(graded: Graded, run_id: str, *, whole: bool = False) -> Iterator[Li
         rows += _labelled("output", _lines(trace.output, limit))
     rows += _labelled("state", _lines(trace.state, limit))
     rows += _labelled("found", [*map(worded, at_step[None])])
+    if judging := trial.judge:
+        remarks = [dim("it saw a shortened trace")] if judging.shortened else []
+        rows += _labelled("judge", [*(shorten(words.vote(vote), limit) for vote in judging.votes), *remarks])
+        rows += _labelled("raw reply", _lines(judging.raw_reply, limit))
     rows += _labelled("broken", [*trial.errors])
     rows += _labelled("unchecked", [", ".join(trial.unchecked)] if trial.unchecked else [])
     yield from table(rows)

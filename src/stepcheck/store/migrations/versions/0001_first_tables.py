@@ -1,4 +1,4 @@
-"""Runs, traces, trials and steps."""
+"""Runs, traces, trials, steps and the judge's cache."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -53,4 +53,7 @@ def upgrade() -> None:
         sa.Column("outcome", sa.Text),
         sa.Column("fault", sa.Text),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "judge_cache", sa.Column("key", sa.Text, primary_key=True), sa.Column("reply", sa.Text, nullable=False)
     )
