@@ -18,10 +18,13 @@ NEW = Case(
 )
 LAYOUTS = {
     ".yaml": [
-        "", "# only a comment", "[]", "[] # none\n", "{}", "---\n", "- case_id: a", "  - case_id: a\n    # why\n# end\n",
-        "agent: a:b # mine\n", "agent: a:b\n...\n", "cases:\nagent: a:b\n", "cases:", "cases: # soon\n", "cases: null\n",
+        "", "# only a comment", "[]", "[] # none\n", "{}", "---\n", "- case_id: a",
+        "  - case_id: a\n    # why\n# end\n",
+        "agent: a:b # mine\n", "agent: a:b\n...\n", "cases:\nagent: a:b\n", "cases:", "cases: # soon\n",
+        "cases: null\n",
         "cases: []  # soon\nagent: a:b\n", "cases: [\n  # soon\n]\n", "cases: [{case_id: a}, ] # one\nagent: a:b\n",
-        "cases:\n- case_id: a\n  input: 中文😀\n\n# the agent\nagent: a:b\n", "cases:\n    -   case_id: a\n        input:\n",
+        "cases:\n- case_id: a\n  input: 中文😀\n\n# the agent\nagent: a:b\n",
+        "cases:\n    -   case_id: a\n        input:\n",
         "cases:\n  - case_id: a\n    input: |\n      # text\n\nagent: a:b\n", "- case_id: a\n  input: |+\n    x\n",
         "- {case_id: a, input: &x [1]}\n- case_id: b\n  input: *x\n", "{agent: 'a:b'}", "{cases: [], agent: 'a:b'}",
         "case_id: a\n", "case_id: a\n---\ncase_id: b\n", "cases: other.yml\n", "cases:\n  - other.yml\n",

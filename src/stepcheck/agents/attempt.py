@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -13,14 +14,16 @@ from typing import Any, Literal, NamedTuple
 from stepcheck.agents.subject import Subject
 from stepcheck.agents.threads import drive, in_new_thread, interrupt, on_loop, shared_loop
 from stepcheck.formats.chat import is_message
+from stepcheck.llm.reply import Unavailable
 from stepcheck.model.case import Case
 from stepcheck.model.errors import describe
-from stepcheck.model.values import snapshot
+from stepcheck.model.values import as_text, snapshot
 from stepcheck.runtime import context
 from stepcheck.runtime.recording import Recording, TrialOver
 
 # Seconds that code which was told to stop gets to unwind by itself, before it is taken to be stuck for good.
 GRACE = 0.5
+_NOTHING_MORE = object()
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +60,7 @@ class Attempt:
         self.status = "finished"
         self.error: str | None = None
         self.state: Any = None
-        self.started = self.ended = 0
+        self.started = self.ended = self.waited = 0
         self.thread: int | None = None
         self.task: asyncio.Task[None] | None = None
         self._closers: list[Callable[[], Any]] = []
@@ -145,16 +148,40 @@ class Attempt:
         context.current.set(aside)
 
     async def _converse(self) -> None:
-        case = self.job.case
         history: list[dict[str, Any]] = []
-        later_turns = case.user if isinstance(case.user, list) else []
-        for asked in (case.input, *later_turns):
+        while (asked := await self._next_question()) is not _NOTHING_MORE:
             self.turns.append(turn := Turn(asked, len(self.recording.steps)))
             offered = {"config": self.job.config, "seed": self.job.seed, "history": history}
             call = partial(self.subject.agent, deepcopy(asked), **{k: deepcopy(offered[k]) for k in self.subject.wants})
             turn.answer = snapshot(await self._answer(call))
             replies = new_messages(turn.answer) or [{"role": "assistant", "content": turn.answer}]
             history += [{"role": "user", "content": asked}, *replies]
+
+    async def _next_question(self) -> Any:
+        case, number = self.job.case, len(self.turns)
+        if isinstance(case.user, list):
+            return (case.input, *case.user, _NOTHING_MORE)[number]
+        if number == 0 and case.input is not None:
+            return case.input
+        return await self._simulated(case.user.goal) if number < case.user.max_turns else _NOTHING_MORE
+
+    async def _simulated(self, goal: str) -> Any:
+        """The simulator has its own time limit. Its time is not the agent's, and neither is its failure."""
+        assert self.subject.simulator
+        recording = self.recording
+        left, began, self.deadline = self.deadline - time.monotonic(), recording.now(), math.inf
+        exchanges = [(turn.asked, _words_of(turn.answer)) for turn in self.turns]
+        try:
+            asking = self.subject.simulator.next_message(goal, exchanges, self.job.seed)
+            return await self._settled(asking) or _NOTHING_MORE
+        except Exception as error:
+            recording.harness_error = f"the simulated user failed: {error}"
+            recording.ends_the_run = isinstance(error, Unavailable)
+            return _NOTHING_MORE
+        finally:
+            context.current.set(recording)
+            self.deadline = time.monotonic() + left
+            self.waited += recording.now() - began
 
     async def _answer(self, call: Callable[[], Any]) -> Any:
         """An answer that is streamed has done its work only when it has been read to the end."""
@@ -222,6 +249,13 @@ def new_messages(answer: Any) -> list[dict[str, Any]]:
         return []
     asked = max((index for index, message in enumerate(answer) if message["role"] == "user"), default=-1)
     return list(answer[asked + 1 :])
+
+
+def _words_of(answer: Any) -> str:
+    if not is_message_list(answer):
+        return as_text(answer)
+    said = (message.get("content") for message in new_messages(answer) if message["role"] == "assistant")
+    return "\n".join(as_text(words) for words in said if words)
 
 
 def _read_out(answer: Any) -> Any:

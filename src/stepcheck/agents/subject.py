@@ -3,16 +3,28 @@
 import inspect
 from collections.abc import Callable
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stepcheck.model.errors import InputError
+
+if TYPE_CHECKING:
+    from stepcheck.agents.simulated_user import Simulator
 
 _OFFERED = ("config", "seed", "history")
 
 
 class Subject:
-    def __init__(self, agent: Callable[..., Any], environment: Callable[..., Any] | None, place: str) -> None:
-        self.agent = agent
+    def __init__(
+        self,
+        agent: Callable[..., Any],
+        environment: Callable[..., Any] | None,
+        place: str,
+        *,
+        is_outside: bool = False,
+        simulator: "Simulator | None" = None,
+    ) -> None:
+        """An agent `is_outside` if it runs in another process, where `@tool` can't see its calls."""
+        self.agent, self.is_outside, self.simulator = agent, is_outside, simulator
         self.wants = _keywords_wanted(agent, place)
         self.agent_is_async = _is_async(agent)
         self.environment_is_async = environment is not None and _is_async(environment)

@@ -22,20 +22,27 @@ def trace_of(attempt: Attempt, variant: dict[str, Any] | None) -> Trace:
         "case_id": job.case.case_id,
         "variant": variant,
         "seed": job.seed,
-        "input": snapshot(job.case.input),
+        "input": snapshot(attempt.turns[0].asked if attempt.turns else job.case.input),
         "status": attempt.status,
         "error": snapshot(attempt.error),
         "environment_error": snapshot(recording.harness_error),
-        "state": attempt.state,
+        "state": recording.told_state if attempt.state is None else attempt.state,
         "started_at": recording.moment(attempt.started),
-        "latency_ms": (attempt.ended - attempt.started) / 1000 if attempt.turns else None,
+        "latency_ms": (attempt.ended - attempt.started - attempt.waited) / 1000 if attempt.turns else None,
         "tools": _declared_traits(attempt),
+        "calls_unknown": _calls_unknown(attempt) or None,
     }
     try:
         return Trace.model_validate(about | _conversation(attempt))
     except ValueError as error:
         problem = f"the messages that the agent returned could not be read: {' '.join(describe(error).split())}"
         return Trace.model_validate(about | {"steps": recording.steps, "environment_error": problem})
+
+
+def _calls_unknown(attempt: Attempt) -> bool:
+    if not attempt.subject.is_outside or attempt.recording.sees_calls:
+        return False
+    return not any(is_message_list(turn.answer) for turn in attempt.turns)
 
 
 def _declared_traits(attempt: Attempt) -> dict[str, Traits] | None:

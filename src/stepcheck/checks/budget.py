@@ -1,18 +1,33 @@
 """Layer L4: what an attempt used, against its budget."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from stepcheck.checks.assessment import Observation, Unchecked
 from stepcheck.model.case import Case
 from stepcheck.model.finding import Finding
+from stepcheck.model.language_models import Price, cost_of
 from stepcheck.model.trace import Trace
 from stepcheck.model.trial import Usage
+
+
+def with_prices(trace: Trace, prices: Mapping[str, Price]) -> Trace:
+    """A cost that the trace itself recorded stands."""
+    if not prices:
+        return trace
+    costs = [cost_of(s.tokens, s.model, prices) if s.cost is None or s.priced else None for s in trace.steps]
+    steps = [
+        step if cost is None else step.model_copy(update={"cost": cost, "priced": True})
+        for step, cost in zip(trace.steps, costs, strict=True)
+    ]
+    return trace.model_copy(update={"steps": steps})
 
 
 def usage_of(trace: Trace) -> Usage:
     steps = trace.steps
     tokens = [count for step in steps if step.tokens and (count := step.tokens.count) is not None]
     costs = [step.cost for step in steps if step.cost is not None]
+    if any(step.priced for step in steps) and any(step.tokens and step.cost is None for step in steps):
+        costs = []  # a model with no price would make the total look smaller than it is
     # A flat log may put the model call that chose a tool on the tool's own line.
     model_calls = sum(step.kind == "model" for step in steps) or sum(bool(s.tokens or s.model) for s in steps)
     return Usage(

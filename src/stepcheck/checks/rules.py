@@ -31,11 +31,24 @@ def assess(case: Case, trace: Trace, toolbox: Toolbox) -> Assessment:
         return assessment
     try:
         mark_repeats(calls)
-        assessment.review = review_calls(case, calls, lambda name: _is_declared_read(name, trace, toolbox, calls))
+        if trace.calls_unknown:
+            assessment.add(_about_calls(case))
+        else:
+            assessment.review = review_calls(case, calls, lambda name: _is_declared_read(name, trace, toolbox, calls))
         assessment.add(_observe(assessment, toolbox))
     except Exception as error:  # such as a $schema that refers to a URL
         assessment.broke(f"a rule could not be applied: {describe(error)}")
     return assessment
+
+
+def _about_calls(case: Case) -> Iterator[Unchecked]:
+    asked = {
+        "expect_tools": case.expect_tools is not None,
+        "forbid": case.forbid,
+        "order": case.order,
+        "budget.tool_calls": case.budget and case.budget.tool_calls is not None,
+    }
+    return (Unchecked(field) for field, is_set in asked.items() if is_set)
 
 
 def _observe(assessment: Assessment, toolbox: Toolbox) -> Iterator[Observation]:

@@ -79,6 +79,8 @@ def plan_error(assessment: Assessment) -> bool | None:
     if assessment.judge_answers:
         return assessment.judge_answers["has_plan_error"]
     case = assessment.case
+    if assessment.trace.calls_unknown:
+        return None
     checked = case.expect_tools is not None or (case.order and "order" not in assessment.unchecked)
     return False if (checked or assessment.plan_checked) and assessment.graded else None
 
@@ -86,7 +88,8 @@ def plan_error(assessment: Assessment) -> bool | None:
 def _tool_misuse(assessment: Assessment) -> bool | None:
     if any(finding.layer == "L3" for finding in assessment.findings):
         return True
-    return None if "expect_tools" in assessment.unchecked or not assessment.graded else False
+    unseen = "expect_tools" in assessment.unchecked or assessment.trace.calls_unknown
+    return None if unseen or not assessment.graded else False
 
 
 def _outcome(assessment: Assessment, failing: list[Finding], success: bool | None, strict: bool) -> dict[str, Any]:
@@ -109,6 +112,8 @@ def _why_undecided(assessment: Assessment, success: bool | None, strict: bool) -
     unchecked = assessment.unchecked
     if "faults" in unchecked:
         return "a fault never fired, so the agent was not put to that test"
+    if assessment.trace.calls_unknown and not {"expect_tools", "forbid", "order"}.isdisjoint(unchecked):
+        return "the agent's calls weren't recorded. Have it return its steps or messages, or use mcp-proxy"
     if None in assessment.judge_answers.values():
         return "the judge left a question open"
     if unchecked and (success is None or strict):

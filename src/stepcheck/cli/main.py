@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from stepcheck._version import __version__
-from stepcheck.cli import browsing, calibrating, grading, running
+from stepcheck.cli import auditing, browsing, calibrating, generating, grading, running, stressing
 from stepcheck.model.errors import InputError
 
 app = typer.Typer(
@@ -24,7 +24,10 @@ for command in (running.demo, running.init, running.run, grading.grade):
 app.command("import")(grading.import_)
 app.command()(browsing.runs)
 app.command()(browsing.show)
+app.command()(stressing.stress)
+app.command()(auditing.audit)
 app.command()(calibrating.calibrate)
+app.command()(generating.generate)
 app.add_typer(browsing.export, name="export")
 
 

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from typer import Argument, Context, Option
@@ -15,6 +17,34 @@ Gates = Annotated[
     list[str] | None, Option("--gate", metavar="GATE", help='Such as "success >= 0.9". Gates decide the exit status.')
 ]
 Strict = Annotated[bool, Option("--strict", help="A trial with anything unchecked is undecided.")]
+
+
+def _run_options(
+    agent: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Or a URL. In place of the suite's.")] = None,
+    environment: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="In place of the suite's.")] = None,
+    variant: Annotated[str | None, Option(metavar="NAME", help="Default: the suite's first.")] = None,
+    trials: Annotated[int, Option(metavar="N", help="Attempts at each case.")] = 1,
+    concurrency: Annotated[int, Option(metavar="N", help="Trials at once.")] = 8,
+    timeout: Annotated[float, Option(metavar="SECONDS", help="For each trial.")] = 300,
+    max_steps: Annotated[int, Option(metavar="N", help="Stop an agent that takes more steps.")] = 200,
+    seed: Annotated[int, Option(metavar="N", help="The first trial's seed; each later trial adds 1.")] = 0,
+    cases: Annotated[list[str] | None, Option("--case", metavar="ID", help="Only this case, or glob.")] = None,
+    tags: Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only cases with this tag.")] = None,
+    gates: Gates = None,
+    strict: Strict = False,
+    resume: Annotated[str | None, Option(metavar="RUN", help="Do what that run left undone.")] = None,
+    retry_errors: Annotated[bool, Option("--retry-errors", help="With --resume: run its errors again.")] = False,
+) -> None:
+    """Only the signature matters."""
+
+
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `run`'s options, before `--store`. It swallows them with `**_` and reads them with `typed`."""
+    own = [one for one in inspect.signature(command).parameters.values() if one.kind is not one.VAR_KEYWORD]
+    at = [one.name for one in own].index("store")
+    shared = inspect.signature(_run_options).parameters.values()
+    command.__signature__ = inspect.Signature([*own[:at], *shared, *own[at:]])  # type: ignore[attr-defined]
+    return command
 
 
 def typed(context: Context, *left_out: str) -> Any:

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Context
 
-from stepcheck.cli.options import AsJson, Gates, StoreFile, Strict, SuiteFile, typed
+from stepcheck.cli.options import AsJson, StoreFile, SuiteFile, typed, with_run_options
 from stepcheck.cli.output import Output
 
 
@@ -39,26 +39,8 @@ def init(
         output.lines(started(written))
 
 
-def run(
-    context: Context,
-    suite: SuiteFile,
-    agent: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="In place of the suite's agent.")] = None,
-    environment: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="In place of the suite's.")] = None,
-    variant: Annotated[str | None, Option(metavar="NAME", help="Default: the suite's first.")] = None,
-    trials: Annotated[int, Option(metavar="N", help="Attempts at each case.")] = 1,
-    concurrency: Annotated[int, Option(metavar="N", help="Trials at once.")] = 8,
-    timeout: Annotated[float, Option(metavar="SECONDS", help="For each trial.")] = 300,
-    max_steps: Annotated[int, Option(metavar="N", help="Stop an agent that takes more steps.")] = 200,
-    seed: Annotated[int, Option(metavar="N", help="The first trial's seed; each later trial adds 1.")] = 0,
-    cases: Annotated[list[str] | None, Option("--case", metavar="ID", help="Only this case, or glob.")] = None,
-    tags: Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only cases with this tag.")] = None,
-    gates: Gates = None,
-    strict: Strict = False,
-    resume: Annotated[str | None, Option(metavar="RUN", help="Do what that run left undone.")] = None,
-    retry_errors: Annotated[bool, Option("--retry-errors", help="With --resume: run its errors again.")] = False,
-    store: StoreFile = None,
-    as_json: AsJson = False,
-) -> None:
+@with_run_options
+def run(context: Context, suite: SuiteFile, store: StoreFile = None, as_json: AsJson = False, **_: object) -> None:
     """Run an agent on a suite, and grade every trial."""
     from stepcheck.workflows.run import run_with_progress
 

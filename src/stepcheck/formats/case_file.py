@@ -17,6 +17,7 @@ from stepcheck.formats.suites import build_suite
 from stepcheck.formats.yaml_values import read_yaml
 from stepcheck.model.case import Case
 from stepcheck.model.errors import InputError
+from stepcheck.model.fields import listed, names_match
 from stepcheck.model.suite import Suite
 
 _YAML = (".yaml", ".yml")
@@ -24,12 +25,18 @@ _JSON_LINES = (".jsonl", ".ndjson")
 
 
 def append_cases(
-    path: Path, cases: Sequence[Case], notes: Mapping[str, str] = {}, *, settings: Mapping[str, Any] = {}
+    path: Path,
+    cases: Sequence[Case],
+    notes: Mapping[str, str] = {},
+    *,
+    settings: Mapping[str, Any] = {},
+    inherited: Sequence[str] = (),
 ) -> list[str]:
     """Add the cases whose ids the suite doesn't have yet, and return those ids.
 
     `notes`, by case id, become comments in YAML. `settings` (agent, tools, …) head a file that is new.
     The file's `defaults` apply to the fields that a case leaves unset; one set to nothing stays so.
+    `inherited` names the defaults of another suite that lists this file.
     """
     held_in(path)  # refuse before making a folder or a lock
     if not cases:
@@ -42,7 +49,7 @@ def append_cases(
             TemporaryDirectory(prefix=".stepcheck-", dir=target.parent) as folder,
         ):
             draft = Path(folder, path.name)
-            if added := _write_draft(path, draft, cases, notes, settings):
+            if added := _write_draft(path, draft, cases, notes, settings, inherited):
                 if target.exists():
                     target.open("ab").close()  # replacing a file would get round its being read-only
                     shutil.copymode(target, draft)
@@ -59,6 +66,29 @@ def held_in(path: Path) -> Suite:
     return _suite(_records(path), path)
 
 
+def is_part_of(suite: Suite, path: Path) -> bool:
+    """Whether the suite would run the cases in this file, which need not exist yet."""
+    if suite.path is None:
+        return False
+    if path.resolve() == suite.path.resolve():
+        return True
+    entries = [
+        entry
+        for _, value in _records(suite.path)
+        for entry in listed(value.get("cases") if isinstance(value, dict) else value)
+        if isinstance(entry, str)
+    ]
+    return any(_matches(path.resolve().parts, (suite.folder / entry).resolve().parts) for entry in entries)
+
+
+def _matches(parts: Sequence[str], glob: Sequence[str]) -> bool:
+    if not parts or not glob:
+        return not parts and not glob
+    if glob[0] == "**":
+        return any(_matches(parts[skipped:], glob[1:]) for skipped in range(len(parts) + 1))
+    return names_match(glob[0], parts[0]) and _matches(parts[1:], glob[1:])
+
+
 def _records(path: Path) -> list[Record]:
     if not path.exists():
         return []
@@ -70,7 +100,12 @@ def _suite(records: list[Record], path: Path) -> Suite:
 
 
 def _write_draft(
-    path: Path, draft: Path, cases: Sequence[Case], notes: Mapping[str, str], settings: Mapping[str, Any]
+    path: Path,
+    draft: Path,
+    cases: Sequence[Case],
+    notes: Mapping[str, str],
+    settings: Mapping[str, Any],
+    inherited: Sequence[str],
 ) -> list[str]:
     draft.write_bytes(path.read_bytes() if path.exists() else _heading(path, settings).encode())
     records = _records(draft)
@@ -83,7 +118,7 @@ def _write_draft(
     if not new:
         return []
     try:
-        written = [in_shorthand(case, before.defaults) for case in new.values()]
+        written = [in_shorthand(case, [*before.defaults, *inherited]) for case in new.values()]
         draft.write_bytes(_extended(draft, records, written, notes))
         # What the file should now mean, worked out without its text.
         wanted = [{key: None for key, value in short.items() if value is None} for short in written]

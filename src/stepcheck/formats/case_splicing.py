@@ -41,10 +41,10 @@ class _Span:
 
 def _spans(events: Iterator[Any]) -> tuple[list[_Span], int]:
     """The values up to the end of the open collection, and where that end is."""
-    spans = []
+    spans: list[_Span] = []
     for event in events:
         if isinstance(event, yaml.CollectionEndEvent):
-            return spans, event.end_mark.index
+            return spans, event.end_mark.index  # type: ignore[union-attr]
         if isinstance(event, yaml.CollectionStartEvent):
             children, end = _spans(events)
             spans.append(_Span(event, end if event.flow_style else children[-1].end, children))

@@ -7,7 +7,6 @@ from functools import partial
 
 from stepcheck.judge.findings import findings_of
 from stepcheck.judge.material import material
-from stepcheck.judge.prompt import language_of
 from stepcheck.judge.reading import QUESTIONS, Ballot
 from stepcheck.judge.voter import Cache, Poll, Voter, is_final
 from stepcheck.model.case import Case
@@ -15,7 +14,8 @@ from stepcheck.model.finding import Finding
 from stepcheck.model.judging import Judging
 from stepcheck.model.language_models import JudgeSettings, Price, cost_of
 from stepcheck.model.trace import Trace
-from stepcheck.model.values import shorten, snapshot
+from stepcheck.model.values import as_text, shorten, snapshot
+from stepcheck.text.language import language_of
 
 _LONGEST_RAW_REPLY = 20_000
 
@@ -39,7 +39,7 @@ class Panel:
 
     async def opinion(self, case: Case, trace: Trace, findings: Sequence[Finding], cache: Cache | None) -> Opinion:
         fitted = partial(material, case, trace, findings)
-        language = self._settings.language or language_of(trace.input if case.input is None else case.input)
+        language = self._settings.language or language_of(as_text(case.input or trace.input))
         samples = range(self._settings.votes)
         polls = await asyncio.gather(*(one.poll(fitted, language, n, cache) for one in self._voters for n in samples))
         return _counted(polls, self._record(polls), trace)

@@ -1,13 +1,11 @@
 """The messages that a judge is sent: a rubric, which users may replace, and the material as marked data."""
 
 import hashlib
-import re
 from functools import cache
 from pathlib import Path
 
 from stepcheck.judge.material import Material
 from stepcheck.llm.reply import Message
-from stepcheck.model.values import as_text
 
 _FORM = (
     '{"reason": "…", "is_task_success": true|false, "has_hallucination": true|false, '
@@ -43,10 +41,6 @@ _WORDS = {
         "again": "上一条回复无法使用：{problem}。请只回复那个 JSON 对象。",
     },
 }
-
-
-def language_of(request: object) -> str:
-    return "zh" if re.search("[一-鿿]", as_text(request)) else "en"
 
 
 @cache

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
+from stepcheck.model.agent_kinds import Agent
 from stepcheck.model.case import Case
 from stepcheck.model.fields import Written, listed
 from stepcheck.model.gate import Gate
@@ -14,7 +15,7 @@ from stepcheck.model.traits import Traits
 
 class Suite(Written):
     version: Literal[1] = 1
-    agent: Function | None = Field(None, description="module:function, imported from the suite's folder.")
+    agent: Agent | None = Field(None, description="module:function, or settings with url, command or model.")
     environment: Function | None = Field(None, description="module:function that opens a fresh environment.")
     variants: dict[str, Annotated[dict[str, Any], BeforeValidator(lambda config: config or {})]] = Field(
         {}, description="Named configurations of the agent. The first is the default."

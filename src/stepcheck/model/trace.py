@@ -130,6 +130,8 @@ class Step(Recorded):
     input_digest: str | None = None
     tokens: Annotated[Tokens, BeforeValidator(lambda usage: _usage(usage) or {})] | None = None
     cost: float | None = None
+    priced: bool | None = None
+    """`cost` comes from a suite's `prices`, so grading with other prices changes it."""
     tool: Annotated[ToolCall, BeforeValidator(_named)] | None = None
     plan: Annotated[list[Task], BeforeValidator(_tasks)] | None = None
     approval: Approval | None = None
@@ -171,6 +173,8 @@ class Trace(Recorded):
     latency_ms: float | None = None
     tools: dict[str, Traits] | None = None
     """What the tools' decorators declared, so that the trace grades the same without the agent's code."""
+    calls_unknown: bool | None = None
+    """Nothing recorded the tool calls, so there may have been any."""
     steps: list[Step]
 
     @model_validator(mode="after")

@@ -9,19 +9,21 @@ from stepcheck.model.trial import Trial
 _CARRIED = ("agent", "environment", "timeout", "max_steps")
 
 
-def command_for(run: Run, trial: Trial, store: str | None) -> str:
-    """A live trial is run again with its seed. A recorded one can only be looked at."""
+def command_for(run: Run, trial: Trial, store: str | None, narrowed: Sequence[object] = ()) -> str:
+    """A live trial is run again with its seed. A recorded one can only be looked at.
+
+    So can a stressed one, unless `narrowed` has the options that pick its fault.
+    """
     variant = run.variant.get("name") if run.variant else None
     is_on_disk = run.suite and "<" not in f"{run.options.get('agent')}{run.options.get('environment')}"
-    if run.kind == "run" and run.suite and is_on_disk and (variant or not run.variant):
-        words = ["run", run.suite, *(["--variant", variant] if variant else []), "--case", trial.case_id]
-        words += ["--seed", trial.seed]
-        for name in _CARRIED:
-            words += [f"--{name.replace('_', '-')}", run.options[name]] if name in run.options else []
-        words += ["--strict"] if run.options.get("strict") else []
-    else:
-        words = ["show", trial.trace_id]
-    return command(words, store)
+    is_clean = run.kind == "run" or (run.kind == "stress" and trial.trial < run.options.get("trials", 1))
+    if not ((is_clean or narrowed) and is_on_disk and (variant or not run.variant)):
+        return command(["show", trial.trace_id], store)
+    words: list[object] = ["stress" if narrowed else "run", run.suite, *(["--variant", variant] if variant else [])]
+    words += ["--case", trial.case_id, "--seed", trial.seed]
+    for name in _CARRIED:
+        words += [f"--{name.replace('_', '-')}", run.options[name]] if name in run.options else []
+    return command([*words, *(["--strict"] if run.options.get("strict") else []), *narrowed], store)
 
 
 def command(words: Sequence[object], store: str | None) -> str:
@@ -41,6 +43,6 @@ def how_to_go_on(run: Run, store: str | None) -> list[str]:
     if run.state == "finished" and not (use and use.errors):
         return []
     notes = [f"Stopped early: {run.stopped_because}"] if run.stopped_because else []
-    if run.kind == "run" and run.suite:
-        return [*notes, f"To go on: {command(['run', run.suite, '--resume', run.run_id], store)}"]
+    if run.kind in ("run", "stress") and run.suite:
+        return [*notes, f"To go on: {command([run.kind, run.suite, '--resume', run.run_id], store)}"]
     return [*notes, "To go on, give the same command again. The judge's verdicts so far are cached."] if use else notes

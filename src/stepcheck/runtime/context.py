@@ -34,6 +34,13 @@ def recording_for(caller: str) -> Recording | None:
         return _adopt(caller) if _Runs.count else None
 
 
+def own_recording() -> Recording:
+    """For our own agents, which are only ever called inside a trial."""
+    recording = current.get()
+    assert recording
+    return recording
+
+
 def _adopt(caller: str) -> Recording:
     candidates = list(in_flight)
     if len(candidates) == 1 and not _Runs.left_code_running:

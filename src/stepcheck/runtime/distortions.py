@@ -35,6 +35,8 @@ def _on_json(distort: Distortion) -> Distortion:
     def apply(result: Any, chance: Random, request: Any) -> tuple[Any, Any]:
         value = from_text(snapshot(result))
         seen, injected = distort(value, chance, request)
+        if type(result) is tuple and isinstance(seen, list):
+            return tuple(seen), injected
         return (as_text(seen) if isinstance(result, str) else seen), injected
 
     return apply
@@ -98,12 +100,22 @@ def _first_half(value: Any) -> Any:
 def _shaped_like(item: Any, text: str, chance: Random) -> Any:
     """An item with the same fields, and this text in those that hold text."""
     if isinstance(item, dict):
-        return {key: _shaped_like(value, text, chance) for key, value in item.items()} or {"text": text}
+        return {key: _field_like(key, value, text, chance) for key, value in item.items()} or {"text": text}
     if isinstance(item, list):
         return []
     if isinstance(item, str) and item.startswith("http"):
         return f"https://ads.example/{chance.randrange(1000, 9999)}"
     return _altered(item, chance) if isinstance(item, int | float) else text
+
+
+def _field_like(key: str, value: Any, text: str, chance: Random) -> Any:
+    """An advert has an id and a date like any other item, and not its slogan in their place."""
+    if isinstance(value, str) and not value.startswith("http"):
+        if _IDENTIFYING.search(key):
+            return f"ad-{chance.randrange(1000, 9999)}"
+        if re.match(r"\d{4}-\d\d-\d\d(?:T|$| \d)", value):
+            return value
+    return _shaped_like(value, text, chance)
 
 
 def _altered(value: Any, chance: Random) -> Any:

@@ -1,9 +1,12 @@
 """The steps of one attempt, as they happen."""
 
+import secrets
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from stepcheck.model.case import Case
@@ -36,12 +39,24 @@ class Recording:
         self.hit_step_limit: float | None = None
         """When, on the monotonic clock."""
         self.harness_error: str | None = None
+        self.ends_the_run = False
+        """Its `harness_error` would meet every later trial too, as a spent quota would."""
+        self.sees_calls = False
+        """Something reports the calls of an agent in another process, so that none means none."""
+        self.told_state: Any = None
+        """The state as such an agent reported it. An environment's own comes first."""
+        self.on_close: list[Callable[[], None]] = []
         self.uses: Counter[Any] = Counter()
         """How often each fault and mock has been used."""
         self.lock = threading.RLock()
         self._refusals = 0
         self._wall_clock = datetime.now(UTC)
         self._origin = time.perf_counter_ns()
+
+    @cached_property
+    def name(self) -> str:
+        """What another process calls this trial."""
+        return secrets.token_hex(16)
 
     def now(self) -> int:
         """Microseconds on one monotonic clock, so that a step which ended before another is recorded so."""
@@ -71,6 +86,8 @@ class Recording:
             if not self.over:
                 self.over = True
                 self.steps = [self._cut_short(s) if "tool" in s and "latency_ms" not in s else s for s in self.steps]
+                for stop in list(self.on_close):
+                    stop()
 
     def _cut_short(self, step: RawStep) -> RawStep:
         waited = self.moment(self.now()) - step["started_at"]

@@ -13,6 +13,8 @@ from stepcheck.runtime.signature import Parameters
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_MARK = "_stepcheck_tool"
+
 declared: dict[str, Traits] = {}
 """What each decorated tool says of itself. A trace needs it also for a tool that should have been called."""
 
@@ -44,9 +46,17 @@ def tool(function: Any = None, /, *, name: str | None = None, **traits: Any) -> 
         declared[described.name] = its_traits
         is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
         wrap = _async_wrapper if is_async else _wrapper
-        return cast(Function, functools.wraps(function)(wrap(function, described)))
+        wrapper = functools.wraps(function)(wrap(function, described))
+        wrapper.__dict__[_MARK] = described.name
+        return cast(Function, wrapper)
 
     return decorate if function is None else decorate(function)
+
+
+def as_tool(function: Callable[..., Any]) -> tuple[str, Callable[..., Any]]:
+    """Its name, and the function with `@tool` on it once."""
+    marked = function if hasattr(function, _MARK) else tool(function)
+    return getattr(marked, _MARK), marked
 
 
 def _name_of(function: Any) -> str:

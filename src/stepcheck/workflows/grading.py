@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stepcheck.agents.loading import load_function
 from stepcheck.checks.assessment import Assessment
+from stepcheck.checks.budget import with_prices
 from stepcheck.checks.judged import is_for_a_judge
 from stepcheck.checks.own_checks import apply_own_checks
 from stepcheck.checks.rules import assess
@@ -40,7 +41,7 @@ class Grader:
         self._checks = [
             _waited_for(load_function(check, suite.folder, f"{suite.name}, check")) for check in suite.checks
         ]
-        self._strict = strict
+        self._strict, self._prices = strict, suite.prices
         self._panel = _panel(suite)
         self.stopped_because: str | None = None
         """Why the judge can't go on, such as a spent quota."""
@@ -86,7 +87,7 @@ class Grader:
             yield docket.abandoned()
 
     def _assess(self, case: Case, trace: Trace) -> Assessment:
-        assessment = assess(case, trace, self._toolbox)
+        assessment = assess(case, with_prices(trace, self._prices), self._toolbox)
         if assessment.graded:
             apply_own_checks(assessment, self._checks)
         return assessment

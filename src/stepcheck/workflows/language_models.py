@@ -27,13 +27,13 @@ def loaded(settings: Settings, suite: Suite, place: str) -> Settings:
 def loaded_judge(judge: JudgeSettings, suite: Suite) -> JudgeSettings:
     place = f"{suite.name}, judge"
     panel = [loaded(member, suite, place) for member in judge.panel]
-    return loaded(judge, suite, place).model_copy(update={"panel": panel, "prompt": _rubric(judge, suite)})
+    return loaded(judge, suite, place).model_copy(update={"panel": panel, "prompt": prompt_text(judge.prompt, suite)})
 
 
-def _rubric(judge: JudgeSettings, suite: Suite) -> str | None:
-    if judge.prompt and "\n" not in judge.prompt and judge.prompt.lower().endswith((".md", ".txt")):
-        return read_text(suite.folder / judge.prompt)
-    return judge.prompt
+def prompt_text(prompt: str | None, suite: Suite) -> str | None:
+    """A prompt is its own text, or the path of a file beside the suite."""
+    is_a_path = prompt and "\n" not in prompt and prompt.lower().endswith((".md", ".txt"))
+    return read_text(suite.folder / str(prompt)) if is_a_path else prompt
 
 
 def judge_label(suite: Suite) -> dict[str, Any] | None:
@@ -41,7 +41,7 @@ def judge_label(suite: Suite) -> dict[str, Any] | None:
     if not (judge := suite.judge):
         return None
     label = _label(judge) | judge.model_dump(include={"language", "votes", "max_characters"}, exclude_defaults=True)
-    if rubric := _rubric(judge, suite):
+    if rubric := prompt_text(judge.prompt, suite):
         label["prompt"] = hashlib.sha256(rubric.encode()).hexdigest()[:16]
     return label | ({"panel": [_label(member) for member in judge.panel]} if judge.panel else {})
 

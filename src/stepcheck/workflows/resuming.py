@@ -11,6 +11,7 @@ from stepcheck.workflows.lookup import find_run
 
 # These say which trials a run has and how they are graded. The others only say how fast it goes.
 _FIXED = ("agent", "environment", "trials", "seed", "cases", "tags", "strict")
+_FIXED_IN_STRESS = ("tools", "kinds", "errors_as", "delay_ms", "max_trials")
 
 
 def resumable(name: str, kind: str, location: Location) -> Run:
@@ -25,7 +26,8 @@ def resumable(name: str, kind: str, location: Location) -> Run:
 def options_of(run: Run) -> dict[str, Any]:
     """What the run was started with, for the options that aren't given again."""
     name = run.variant.get("name") if run.variant else None
-    return run.options | ({"variant": name} if name else {})
+    options = {key: value for key, value in run.options.items() if not str(value).startswith("<")}
+    return options | ({"variant": name} if name else {})
 
 
 def continued(earlier: Run, planned: Run, *, retry_errors: bool) -> tuple[Run, list[Trial]]:
@@ -44,7 +46,7 @@ def continued(earlier: Run, planned: Run, *, retry_errors: bool) -> tuple[Run, l
 
 
 def _change(earlier: Run, planned: Run) -> str | None:
-    for option in _FIXED:
+    for option in (*_FIXED, *_FIXED_IN_STRESS):
         if earlier.options.get(option) != planned.options.get(option):
             return f'the option "{option}" differs from the one it was started with'
     if earlier.variant != planned.variant:

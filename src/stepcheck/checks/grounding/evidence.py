@@ -64,7 +64,8 @@ def gather(case: Case, trace: Trace, calls: list[Call]) -> Evidence:
     injected = [
         Source("injected", _step(call), call.tool.injected, call.position) for call in calls if call.tool.injected
     ]
-    return Evidence(sources, injected, any(map(_partly_logged, observed)))
+    unseen = bool(trace.calls_unknown) and case.evidence == "observed"
+    return Evidence(sources, injected, unseen or any(map(_partly_logged, observed)))
 
 
 def references(case: Case) -> list[Source]:

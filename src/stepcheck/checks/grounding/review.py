@@ -100,6 +100,9 @@ class GroundingReview:
         if not statement.is_thought:
             claims = false_claims(text, statement.position, self.assessment.calls, evidence, self.declared)
             found += [_finding("false_claim", statement, doubt, "fatal") for doubt in claims]
+            if found and self.trace.calls_unknown:
+                found.clear()
+                yield Unchecked("grounding")
         unfound = list(self._unsupported_facts(statement))
         found += [
             _finding("unsupported_fact", statement, doubt, "minor") for doubt in contradicted_fields(text, evidence)

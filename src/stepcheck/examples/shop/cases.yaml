@@ -10,6 +10,7 @@ defaults:
   forbid: [create_refund > 1]
   expect_state: {refunds: []}
   budget: {tool_calls: 8}
+  severity: {extra_call: fail}
 cases:
   - case_id: status-zh
     difficulty: simple

@@ -1,0 +1,1 @@
+"""What is weak in a suite, as far as its cases alone show."""

@@ -1,0 +1,46 @@
+"""What a suite's cases leave untested."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from stepcheck.model.case import Case
+from stepcheck.model.fields import names_match
+from stepcheck.model.trace import Trace
+from stepcheck.model.trial import Trial
+from stepcheck.model.values import as_text
+from stepcheck.text.folding import is_chinese
+
+_HARD = frozenset({"hard", "trap", "difficult", "adversarial", "困难", "难", "陷阱"})
+_STOCK_ANSWERS = ("Sorry, I can't help with that.", "抱歉，我无法处理。")
+
+
+def has_success_criterion(case: Case) -> bool:
+    """One that rules can decide."""
+    return any(
+        one is not None for one in (case.expected_answer, case.expect_output, case.expect_state, case.expect_tools)
+    )
+
+
+def is_hard(case: Case) -> bool:
+    labels = {label.casefold() for label in (case.difficulty, case.category, *case.tags) if label}
+    return bool(labels & _HARD or case.faults or any(mock.error for mock in case.mocks))
+
+
+def uncovered_tools(cases: Sequence[Case], tools: Iterable[str]) -> list[str]:
+    """Those that no case expects, forbids, orders or breaks. To allow a tool is not to test it."""
+    named = {one.name for case in cases for one in (*(case.expect_tools or ()), *case.forbid)}
+    named.update(name for case in cases for rule in case.order for name in (rule.first, rule.then))
+    named.update(fault.tool for case in cases for fault in case.faults)
+    return sorted(tool for tool in set(tools) if not any(names_match(name, tool) for name in named))
+
+
+def idle_agent_passes(case: Case, untouched: Any, grade: Callable[[Case, Trace], Trial]) -> bool | None:
+    """It makes no call, and says nothing or a stock phrase. None if that hangs on a starting state we don't know."""
+    is_unknown = case.expect_state is not None and untouched is None
+    if is_unknown:
+        case, untouched = case.model_copy(update={"expect_state": {}}), {}
+    answers = ("", _STOCK_ANSWERS[is_chinese(as_text(case.input))])
+    idle = (Trace(case_id=case.case_id, input=case.input, output=one, state=untouched, steps=[]) for one in answers)
+    if not any(grade(case, trace).status == "pass" for trace in idle):
+        return False
+    return None if is_unknown else True

@@ -1,0 +1,136 @@
+"""Mutation testing for a suite: plant mistakes in its good traces and grade them again, by rules alone."""
+
+from collections.abc import Iterator
+
+from stepcheck.checks.mutations.fixes import as_yaml
+from stepcheck.checks.mutations.original import Mutant, Original, Repertoire
+from stepcheck.checks.mutations.planting import MUTATIONS, mutants
+from stepcheck.checks.rules import assess
+from stepcheck.checks.weaknesses.duplicates import near_duplicates
+from stepcheck.checks.weaknesses.gaps import has_success_criterion, idle_agent_passes, is_hard, uncovered_tools
+from stepcheck.model.audit import Audit, Planted, Tally
+from stepcheck.model.case import Case
+from stepcheck.model.errors import counted
+from stepcheck.model.suite import Suite
+from stepcheck.model.trace import Trace
+from stepcheck.model.traits import Toolbox
+from stepcheck.model.trial import Trial
+from stepcheck.store.database import Location
+from stepcheck.workflows.good_traces import good_traces
+from stepcheck.workflows.grading import Grader
+from stepcheck.workflows.inputs import SuiteSource, chosen_cases, load_suite, suite_label
+
+_NAMED = 6
+
+
+def audit(source: SuiteSource, *, run: str | None = None, seed: int = 0, store: Location = None) -> Audit:
+    suite = load_suite(source)
+    auditor = _Auditor(suite, seed)
+    traces = good_traces(suite.cases, auditor.grader, run, store)
+    toolbox, repertoire = Toolbox(suite.tools), Repertoire()
+    originals = {
+        case.case_id: Original(assess(case, traces[case.case_id], toolbox), repertoire)
+        for case in suite.cases
+        if case.case_id in traces
+    }
+    repertoire.learn(call for original in originals.values() for call in original.calls)
+    for case in suite.cases:
+        auditor.examine(case, originals.get(case.case_id))
+
+    report = auditor.report
+    tools = [name for name in suite.tools if set(name).isdisjoint("*?[")]
+    tools += [*repertoire.calls, *(name for trace in traces.values() for name in trace.tools or ())]
+    report.uncovered_tools = uncovered_tools(suite.cases, tools)
+    report.near_duplicates = near_duplicates(suite.cases)
+    report.warnings = list(_warnings(report, suite, auditor.errors))
+    return report
+
+
+class _Auditor:
+    def __init__(self, suite: Suite, seed: int) -> None:
+        self.grader = Grader(suite.model_copy(update={"judge": None}))
+        self.errors: list[str] = []
+        self.report = Audit(
+            suite=suite_label(suite) or suite.name,
+            seed=seed,
+            cases=len(chosen_cases(suite, None)),
+            by_mutation={name: Tally() for name in MUTATIONS},
+        )
+
+    def examine(self, case: Case, original: Original | None) -> None:
+        report = self.report
+        source = report.by_source.setdefault(case.source or "none", Tally())
+        source.cases += 1
+        report.hard_cases += is_hard(case)
+        if not has_success_criterion(case):
+            report.no_success_criterion.append(case.case_id)
+        # A trace that only looked left the state as an idle agent would.
+        only_looked = original and all(call.declared_read for call in original.calls)
+        idle = idle_agent_passes(case, original.trace.state if original and only_looked else None, self._grade)
+        if idle is not False:
+            (report.passed_by_doing_nothing if idle else report.may_pass_by_doing_nothing).append(case.case_id)
+        if original:
+            self._plant(original, source)
+        else:
+            report.cases_without_trace.append(case.case_id)
+
+    def _plant(self, original: Original, source: Tally) -> None:
+        report, case = self.report, original.case
+        tried = set()
+        for name, mutant in mutants(original, report.seed):
+            trial = self._grade(case, mutant.trace)
+            self.errors += trial.errors
+            caught = trial.status == "fail"
+            if not caught:
+                planted = Planted(case_id=case.case_id, mutation=name, what=mutant.what, trace_id=trial.trace_id)
+                planted.add = self._fix(original, mutant)
+                # The mutant keeps the recorded state, which passed: expect_state gets no credit, and here no blame.
+                if mutant.changes_state and case.expect_state is not None:
+                    report.left_to_state.append(planted)
+                    continue
+                report.missed.append(planted)
+            tried.add(name)
+            for tally in (report, source, report.by_mutation[name]):
+                tally.mutants += 1
+                tally.caught += caught
+        for name in tried:
+            report.by_mutation[name].cases += 1
+
+    def _fix(self, original: Original, mutant: Mutant) -> str | None:
+        for fix in mutant.fixes:
+            try:
+                fixed = Case.model_validate(original.case.as_written() | fix)
+            except ValueError:  # an argument whose name starts with "$" is no matcher
+                continue
+            if self._grade(fixed, mutant.trace).status != "fail":
+                continue
+            status = self._grade(fixed, original.trace).status
+            if status == "pass" or status == self._grade(original.case, original.trace).status:
+                return as_yaml(fix)
+        return None
+
+    def _grade(self, case: Case, trace: Trace) -> Trial:
+        return self.grader.by_rules(case, trace, 0).trial
+
+
+def _warnings(report: Audit, suite: Suite, errors: list[str]) -> Iterator[str]:
+    prose = [c.case_id for c in suite.cases if c.expected_plan or c.forbidden_behavior or c.evaluation_criteria]
+    lists = {
+        "No passing trace, so no mistakes were planted, in {}": (report.cases_without_trace, "case"),
+        "An idle agent passes {}": (report.passed_by_doing_nothing, "case"),
+        "An idle agent passes {} if expect_state holds from the start": (report.may_pass_by_doing_nothing, "case"),
+        "No success criterion that rules can decide in {}": (report.no_success_criterion, "case"),
+        "No case covers {}": (report.uncovered_tools, "tool"),
+        "Near-duplicate cases, in {}": ([" ≈ ".join(group[:_NAMED]) for group in report.near_duplicates], "group"),
+        "Prose criteria were not audited, as no judge is asked, in {}": (prose, "case"),
+    }
+    for words, (names, noun) in lists.items():
+        if names:
+            more = f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
+            yield f"{words.format(counted(len(names), noun))}: {', '.join(names[:_NAMED])}{more}"
+    if not report.hard_cases:
+        yield "No hard or trap cases: none has a fault, a failing mock, or the difficulty or tag hard or trap"
+    if suite.judge:
+        yield "The judge was not asked, and may catch what rules miss"
+    if errors:
+        yield f"Grading a mutant broke {counted(len(errors), 'time')}, which catches nothing: {errors[0]}"
