@@ -34,6 +34,9 @@ def story(demo: Demo, store: str | None) -> Iterator[Line]:
     hints = {
         command(["show", careless.run_id], store): "the careless agent's failures and figures",
         command(["show", trace.trace_id], store): "the double refund, step by step",
+        command(["stress", "demo:shop", "--variant", "careless"], store): "break every tool in every way",
+        command(["audit", "demo:shop"], store): "how many planted mistakes the suite catches",
+        command(["generate", "demo:shop", "-o", "traps.yaml"], None): "trap variants of its cases",
         command(["init"], None): "a starter suite for your own agent",
         command(["run", "demo:research", "--variant", "careless"], store): "invented figures and bad plans",
     }

@@ -132,7 +132,8 @@ def notes(stressed: Stressed, store: str | None) -> Iterator[str]:
     if run.state == "finished" and (idle := [case_id for case_id in stressed.cleans if case_id not in tried]):
         yield f"not stressed, having no call left to break: {words.some(idle)}"
     if stressed.not_intercepted:
-        yield f"only a tool under @stepcheck.tool can be broken, and these aren't: {words.some(stressed.not_intercepted)}"
+        names = words.some(stressed.not_intercepted)
+        yield f"only a tool under @stepcheck.tool or behind mcp-proxy can be broken, and these aren't: {names}"
     elif not stressed.rows and run.state == "finished":
         yield "a fault needs a call to a tool under @stepcheck.tool that the case doesn't break itself"
     yield from _left_out(stressed)
