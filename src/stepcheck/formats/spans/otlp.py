@@ -1,0 +1,214 @@
+"""An OTLP export request, in protobuf or JSON, as spans. Bad data raises ValueError."""
+
+import base64
+import binascii
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from stepcheck.formats.spans.span import Event, Span
+from stepcheck.model.values import MAX_DEPTH, show, snapshot
+
+_ERROR = 2
+_STATUS_CODES = {"STATUS_CODE_UNSET": 0, "STATUS_CODE_OK": 1, "STATUS_CODE_ERROR": _ERROR}
+_BATCH_KEYS = ("resourceSpans", "resource_spans", "batches")  # the last is Grafana Tempo's
+_HEX = re.compile("[0-9a-fA-F]+")
+
+
+def from_protobuf(data: bytes) -> list[Span]:
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.trace.v1.trace_pb2 import TracesData  # the same on the wire as an export request
+
+    try:
+        request = TracesData.FromString(data)
+    except (DecodeError, UnicodeDecodeError):
+        raise ValueError("not valid OTLP protobuf: it is cut off, damaged, or something else") from None
+    spans = []
+    for batch in request.resource_spans:
+        resource = _decoded(batch.resource.attributes)
+        for scoped in batch.scope_spans:
+            spans += [_decoded_span(span, scoped.scope.name, resource) for span in scoped.spans]
+    return spans
+
+
+def _decoded_span(span: Any, scope: str, resource: dict[str, Any]) -> Span:
+    return Span(
+        trace_id=_required_id(span.trace_id.hex(), "traceId", 16),
+        span_id=_required_id(span.span_id.hex(), "spanId", 8),
+        parent_id=_id(span.parent_span_id.hex(), "parentSpanId", 8),
+        name=span.name,
+        start=span.start_time_unix_nano or None,
+        end=span.end_time_unix_nano or None,
+        attributes=_decoded(span.attributes),
+        events=[Event(name=event.name, attributes=_decoded(event.attributes)) for event in span.events],
+        failed=span.status.code == _ERROR,
+        status_message=span.status.message or None,
+        scope=scope or None,
+        resource=resource,
+    )
+
+
+def _decoded(pairs: Any) -> dict[str, Any]:
+    return {pair.key: _decoded_value(pair.value) for pair in pairs}
+
+
+def _decoded_value(value: Any) -> Any:
+    kind = value.WhichOneof("value")
+    if kind == "array_value":
+        return [_decoded_value(item) for item in value.array_value.values]
+    if kind == "kvlist_value":
+        return _decoded(value.kvlist_value.values)
+    return snapshot(getattr(value, kind)) if kind else None
+
+
+def is_otlp(value: Any) -> bool:
+    return isinstance(value, dict) and any(key in value for key in _BATCH_KEYS)
+
+
+def from_json(value: Any) -> list[Span]:
+    """Takes the parsed request. `{}` is an empty one; unknown keys are ignored, as the specification asks."""
+    if not isinstance(value, dict) or (value and not is_otlp(value)):
+        raise ValueError(f'expected an OTLP request, an object with "resourceSpans", found {show(value)}')
+    spans = []
+    for where, batch in _each(value, "", *_BATCH_KEYS):
+        try:
+            resource = _attributes(_object(batch, "resource"))
+        except ValueError as error:
+            raise ValueError(f"{where}resource: {error}") from None
+        for within, scoped in _each(batch, where, "scopeSpans", "scope_spans", "instrumentationLibrarySpans"):
+            for place, span in _each(scoped, within, "spans"):
+                try:
+                    spans.append(_span(span, _object(scoped, "scope", "instrumentationLibrary"), resource))
+                except ValueError as error:
+                    raise ValueError(f"{place[:-1]}: {error}") from None
+    return spans
+
+
+def _span(span: dict[str, Any], scope: dict[str, Any], resource: dict[str, Any]) -> Span:
+    status = _object(span, "status")
+    code = status.get("code") or 0
+    return Span(
+        trace_id=_required_id(_field(span, "traceId", "trace_id"), "traceId", 16),
+        span_id=_required_id(_field(span, "spanId", "span_id"), "spanId", 8),
+        parent_id=_id(_field(span, "parentSpanId", "parent_span_id"), "parentSpanId", 8),
+        name=_text(span, "name"),
+        start=_time(span, "startTimeUnixNano", "start_time_unix_nano"),
+        end=_time(span, "endTimeUnixNano", "end_time_unix_nano"),
+        attributes=_attributes(span),
+        events=[Event(name=_text(e, "name"), attributes=_attributes(e)) for _, e in _each(span, "", "events")],
+        failed=_integer(_STATUS_CODES.get(str(code), code), "status.code") == _ERROR,
+        status_message=_text(status, "message") or None,
+        scope=_text(scope, "name") or None,
+        resource=resource,
+    )
+
+
+def _field(holder: dict[str, Any], *names: str) -> Any:
+    return next((holder[name] for name in names if holder.get(name) is not None), None)
+
+
+def _each(holder: dict[str, Any], where: str, *names: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    items = _field(holder, *names)
+    if not isinstance(items, list | None):
+        raise ValueError(f"{where}{names[0]}: expected a list, found {show(items)}")
+    for index, item in enumerate(items or ()):
+        if not isinstance(item, dict):
+            raise ValueError(f"{where}{names[0]}[{index}]: expected an object, found {show(item)}")
+        yield f"{where}{names[0]}[{index}].", item
+
+
+def _object(holder: dict[str, Any], *names: str) -> dict[str, Any]:
+    found = _field(holder, *names)
+    if not isinstance(found, dict | None):
+        raise ValueError(f"{names[0]}: expected an object, found {show(found)}")
+    return found or {}
+
+
+def _text(holder: dict[str, Any], name: str) -> str:
+    if not isinstance(found := holder.get(name), str | None):
+        raise ValueError(f"{name}: expected text, found {show(found)}")
+    return str(snapshot(found or ""))
+
+
+def _integer(value: Any, name: str) -> int:
+    if type(value) is int or (type(value) is float and value.is_integer()):
+        return int(value)
+    if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,20}", value):
+        return int(value)
+    raise ValueError(f"{name}: expected a whole number, found {show(value)}")
+
+
+def _time(span: dict[str, Any], *names: str) -> int | None:
+    nanoseconds = _integer(_field(span, *names) or 0, names[0])
+    if not 0 <= nanoseconds < 2**64:
+        raise ValueError(f"{names[0]}: expected nanoseconds since 1970, found {show(nanoseconds)}")
+    return nanoseconds or None
+
+
+def _required_id(value: Any, name: str, size: int) -> str:
+    if found := _id(value, name, size):
+        return found
+    raise ValueError(f"a span has no {name}")
+
+
+def _id(value: Any, name: str, size: int) -> str | None:
+    """Hex, as OTLP has it, or the base64 that protobuf's own JSON printer writes. All zeros means none."""
+    if value is None or value == "":
+        return None
+    found = b""
+    if isinstance(value, str):
+        found = bytes.fromhex(value) if len(value) == 2 * size and _HEX.fullmatch(value) else _base64(value)
+    if len(found) != size:
+        raise ValueError(f"{name}: expected {2 * size} hex digits, found {show(value)}")
+    return found.hex() if any(found) else None
+
+
+def _base64(text: str) -> bytes:
+    try:
+        return base64.b64decode(text, validate=True)
+    except (binascii.Error, ValueError):
+        return b""
+
+
+def _attributes(holder: dict[str, Any], name: str = "attributes", depth: int = 0) -> dict[str, Any]:
+    found = {}
+    for _, pair in _each(holder, "", name):
+        key = _text(pair, "key")
+        try:
+            found[key] = _value(_object(pair, "value"), depth)
+        except ValueError as error:
+            if depth:
+                raise
+            raise ValueError(f"attribute {show(key)}: {error}") from None
+    return found
+
+
+def _value(value: dict[str, Any], depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"nested deeper than the limit of {MAX_DEPTH} levels")
+    for name, held in value.items():
+        match name.removesuffix("Value").removesuffix("_value") if held is not None else None:
+            case "string":
+                return _text(value, name)
+            case "int":
+                return _integer(held, name)
+            case "bool" | "double":
+                return _plain(name, held)
+            case "bytes":
+                return snapshot(_base64(_text(value, name)))
+            case "array":
+                return [_value(item, depth + 1) for _, item in _each(_object(value, name), "", "values")]
+            case "kvlist":
+                return _attributes(_object(value, name), "values", depth + 1)
+    return None
+
+
+def _plain(name: str, held: Any) -> Any:
+    if isinstance(held, bool) == name.startswith("bool"):
+        try:
+            return held if isinstance(held, bool) else snapshot(float(held))
+        except (TypeError, ValueError, OverflowError):
+            pass
+    raise ValueError(
+        f"{name}: expected {'true or false' if name.startswith('bool') else 'a number'}, found {show(held)}"
+    )

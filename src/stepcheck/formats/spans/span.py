@@ -1,0 +1,30 @@
+"""A span, whatever carried it. `model_dump_json` and `model_validate_json` give the same span back."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+
+class Event(BaseModel):
+    name: str
+    attributes: dict[str, Any] = {}
+
+
+class Span(BaseModel):
+    """Attributes hold JSON values only: pass anything else through `snapshot` first."""
+
+    trace_id: str
+    span_id: str
+    parent_id: str | None = None
+    name: str = ""
+    start: int | None = None
+    """Nanoseconds since 1970."""
+    end: int | None = None
+    attributes: dict[str, Any] = {}
+    events: list[Event] = []
+    failed: bool = False
+    """Its status is ERROR."""
+    status_message: str | None = None
+    scope: str | None = None
+    """The name of the instrumentation that made it."""
+    resource: dict[str, Any] = {}
