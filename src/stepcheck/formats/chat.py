@@ -1,95 +1,77 @@
-"""OpenAI chat messages as steps."""
+"""A list of messages as steps. Each message's dialect is told by its content, so a list may mix them."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
-from stepcheck.model.errors import did_you_mean
-from stepcheck.model.values import as_text, from_text, show
+from stepcheck.formats.messages import (
+    anthropic,
+    inspect_messages,
+    langchain,
+    openai_chat,
+    openai_responses,
+    pydantic_ai,
+    run_result,
+    strands,
+)
+from stepcheck.formats.messages.parts import Message, Part
+from stepcheck.formats.messages.steps import Steps, reading
+from stepcheck.model.values import show
 
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
+def _speaks_for_no_agent(message: Message) -> bool:
+    return str(message.get("role", "assistant")).lower() not in ("assistant", "tool", "function")
+
+
+class _Dialect(NamedTuple):
+    recognises: Callable[[Message], bool]
+    read: Callable[[Message], Iterator[Part]]
+    could_be_data: Callable[[Message], bool] = _speaks_for_no_agent
+
+
+# The first to recognise a message reads it. OpenAI chat is last, as several others extend it.
+_DIALECTS = (
+    _Dialect(run_result.recognises, run_result.read),
+    _Dialect(pydantic_ai.recognises, pydantic_ai.read),
+    _Dialect(langchain.recognises, langchain.read, langchain.could_be_data),
+    _Dialect(openai_responses.recognises, openai_responses.read, openai_responses.could_be_data),
+    _Dialect(inspect_messages.recognises, inspect_messages.read),
+    _Dialect(anthropic.recognises, anthropic.read),
+    _Dialect(strands.recognises, strands.read),
+    _Dialect(openai_chat.recognises, openai_chat.read),
+)
+
+
+def _dialect_of(value: Any) -> _Dialect | None:
+    if not isinstance(value, dict) or not isinstance(value.get("type"), str | None):
+        return None
+    return next((dialect for dialect in _DIALECTS if dialect.recognises(value)), None)
 
 
 def is_message(value: Any) -> bool:
-    return isinstance(value, dict) and "role" in value and ("content" in value or "tool_calls" in value)
+    return _dialect_of(value) is not None
+
+
+def is_unmistakable(value: Any) -> bool:
+    """A message that is not also a likely piece of an ordinary JSON answer."""
+    dialect = _dialect_of(value)
+    return dialect is not None and not dialect.could_be_data(value)
+
+
+def parts_of(message: Any, place: str = "message") -> list[Part]:
+    with reading(place):
+        if not (dialect := _dialect_of(message)):
+            formats = "OpenAI, Anthropic, LangChain, pydantic-ai, Strands or Inspect"
+            raise ValueError(f"expected a message of {formats}, found {show(message)}")
+        return list(dialect.read(message))
 
 
 def read_messages(messages: Any) -> dict[str, Any]:
     """The `input`, `output` and `steps` of a conversation. Raises ValueError for one that makes no sense."""
     if not isinstance(messages, list):
         raise ValueError(f"messages: expected a list, found {show(messages)}")
-    steps: list[dict[str, Any]] = []
-    waiting: list[tuple[Any, dict[str, Any]]] = []  # calls with no result yet, each with its id
-    turn = 0
+    steps = Steps()
     for index, message in enumerate(messages):
-        try:
-            role = _role(message)
-            if role == "assistant":
-                said, calls = _assistant_steps(message, turn)
-                steps += said + [step for _, step in calls]
-                waiting = calls + waiting  # ids do repeat, and a result answers the latest turn first
-                turn += 1
-            elif role in ("tool", "function"):
-                _answer(message, waiting)
-            else:
-                role = "user" if role == "user" else "system"
-                steps.append({"kind": "message", "role": role, "text": _text(message.get("content"))})
-        except ValueError as error:
-            raise ValueError(f"messages[{index}]: {error}") from None
-    asked = next((step["text"] for step in steps if step.get("role") == "user"), None)
-    answered = next((step["text"] for step in reversed(steps) if step.get("role") == "assistant"), None)
-    return {"input": asked, "output": answered, "steps": steps}
-
-
-def _role(message: Any) -> str:
-    if not isinstance(message, dict) or "role" not in message:
-        raise ValueError(f'expected a message with a "role", found {show(message)}')
-    role = str(message["role"]).lower()
-    if role not in _ROLES:
-        raise ValueError(f"unknown role {show(message['role'])}. {did_you_mean(role, _ROLES)}")
-    return role
-
-
-def _assistant_steps(message: dict[str, Any], turn: int) -> tuple[list[Any], list[tuple[Any, dict[str, Any]]]]:
-    steps: list[Any] = [{"kind": "model", "turn": turn, "model": message.get("model"), "tokens": message.get("usage")}]
-    if thought := message.get("reasoning_content") or message.get("reasoning"):
-        steps.append({"kind": "reasoning", "turn": turn, "text": thought})
-    if text := _text(message.get("content")) or message.get("refusal"):
-        steps.append({"kind": "message", "turn": turn, "role": "assistant", "text": text})
-    requests = message.get("tool_calls") or ([message["function_call"]] if message.get("function_call") else [])
-    if not isinstance(requests, list) or not all(isinstance(request, dict) for request in requests):
-        raise ValueError(f"tool_calls: expected a list of calls, found {show(requests)}")
-    return steps, [(request.get("id"), {"kind": "tool", "turn": turn, "tool": _call(request)}) for request in requests]
-
-
-def _call(request: dict[str, Any]) -> dict[str, Any]:
-    function = request.get("function") or request.get("custom") or request
-    if not isinstance(function, dict) or not function.get("name"):
-        raise ValueError(f"a tool call has no name: {show(request)}")
-    if "custom" in request:  # takes free text, not JSON
-        return {"name": function["name"], "args": function.get("input")}
-    raw = function.get("arguments")
-    args = {} if isinstance(raw, str) and not raw.strip() else from_text(raw)
-    if args is None or isinstance(args, dict):
-        return {"name": function["name"], "args": args}
-    return {"name": function["name"], "args": as_text(raw), "invalid_args": True, "is_error": True}
-
-
-def _answer(message: dict[str, Any], waiting: list[tuple[Any, dict[str, Any]]]) -> None:
-    call_id, name = message.get("tool_call_id"), message.get("name")
-    for index, (its_id, step) in enumerate(waiting):
-        if its_id == call_id if call_id and its_id else name in (None, step["tool"]["name"]):
-            del waiting[index]
-            step["tool"]["result"] = _text(message.get("content"))
-            if message.get("is_error") or message.get("status") == "error":
-                step["tool"]["is_error"] = True
-            return
-    raise ValueError(f"this result answers no call before it (tool_call_id {show(call_id)})")
-
-
-def _text(content: Any) -> Any:
-    """Content given in parts, as one text. A part that is no text is named by its type."""
-    if not isinstance(content, list) or not all(isinstance(part, dict) and "type" in part for part in content):
-        return content
-    if calls := [part["type"] for part in content if "tool" in str(part["type"])]:
-        raise ValueError(f'a "{calls[0]}" part is not OpenAI chat, and its calls would be missed')
-    texts = [part.get("text", part.get("refusal", f"[{part['type']}]")) for part in content]
-    return "\n".join(map(as_text, texts)) if texts else content
+        parts = parts_of(message, place := f"messages[{index}]")
+        with reading(place):
+            steps.add(parts)
+    return steps.trace()
