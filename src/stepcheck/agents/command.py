@@ -15,6 +15,7 @@ from stepcheck.agents import outside
 from stepcheck.model.agent_kinds import CommandAgent
 from stepcheck.model.errors import InputError
 from stepcheck.runtime.context import own_recording
+from stepcheck.runtime.mcp.bridge import trial_address, with_address
 from stepcheck.runtime.recording import Recording
 
 _LAST_WORDS = 500
@@ -31,7 +32,7 @@ def command_agent(settings: CommandAgent, folder: Path, place: str) -> Callable[
         first_step = len(recording.steps)
         # Files, not pipes: a child that the program leaves running would hold a pipe open.
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-            stdin.write(outside.request(settings, recording, asked, config, history) + b"\n")
+            stdin.write(with_address(outside.request(settings, recording, asked, config, history), recording) + b"\n")
             stdin.seek(0)
             if status := _run([program, *arguments], folder, (stdin, stdout, stderr), recording):
                 stderr.seek(max(0, _size(stderr) - _LAST_WORDS))
@@ -45,8 +46,11 @@ def command_agent(settings: CommandAgent, folder: Path, place: str) -> Callable[
 
 def _run(words: list[str], folder: Path, streams: tuple[IO[bytes], IO[bytes], IO[bytes]], recording: Recording) -> int:
     stdin, stdout, stderr = streams
+    env = os.environ | {"STEPCHECK_TRIAL": trial_address(recording)}
     try:
-        process = subprocess.Popen(words, cwd=folder, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True)
+        process = subprocess.Popen(
+            words, cwd=folder, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+        )
     except OSError as error:
         outside.give_up(recording, f"the agent's program could not be started: {error}")
 

@@ -13,6 +13,7 @@ from stepcheck.model.agent_kinds import HttpAgent
 from stepcheck.model.errors import InputError, describe
 from stepcheck.model.values import show
 from stepcheck.runtime.context import own_recording
+from stepcheck.runtime.mcp.bridge import with_address
 
 # Any other failing status comes from a gateway, or says that the suite asks in the wrong way or place.
 _ITS_OWN_FAILURE = 500
@@ -26,13 +27,13 @@ class _NoRedirects(HTTPRedirectHandler):
 
 
 def http_agent(settings: HttpAgent, timeout: float, place: str) -> Callable[..., Any]:
-    headers = {name: _expanded(value, f"{place}, header {name}") for name, value in settings.headers.items()}
+    headers = {name: header_value(value, f"{place}, header {name}") for name, value in settings.headers.items()}
     opener = build_opener(_NoRedirects)
 
     def agent(asked: Any, *, config: Any, history: list[Any]) -> Any:
         recording = own_recording()
         first_step = len(recording.steps)
-        body = outside.request(settings, recording, asked, config, history)
+        body = with_address(outside.request(settings, recording, asked, config, history), recording)
         request = Request(settings.url, body, {"Content-Type": "application/json", **headers})
         try:
             with opener.open(request, timeout=timeout + 1) as response:
@@ -52,7 +53,7 @@ def http_agent(settings: HttpAgent, timeout: float, place: str) -> Callable[...,
     return agent
 
 
-def _expanded(value: str, place: str) -> str:
+def header_value(value: str, place: str) -> str:
     def variable(found: re.Match[str]) -> str:
         if found[1] not in os.environ:
             raise InputError(f"{place}: the environment variable {found[1]} is not set")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from stepcheck._version import __version__
-from stepcheck.cli import auditing, browsing, calibrating, generating, grading, running, stressing
+from stepcheck.cli import auditing, browsing, calibrating, generating, grading, proxying, running, stressing
 from stepcheck.model.errors import InputError
 
 app = typer.Typer(
@@ -28,6 +28,7 @@ app.command()(stressing.stress)
 app.command()(auditing.audit)
 app.command()(calibrating.calibrate)
 app.command()(generating.generate)
+app.command()(proxying.mcp_proxy)
 app.add_typer(browsing.export, name="export")
 
 

@@ -1,0 +1,1 @@
+"""The run's side of `mcp-proxy`. Nothing here needs the MCP SDK."""
