@@ -152,6 +152,10 @@ class Attempt:
         while (asked := await self._next_question()) is not _NOTHING_MORE:
             self.turns.append(turn := Turn(asked, len(self.recording.steps)))
             offered = {"config": self.job.config, "seed": self.job.seed, "history": history}
+            if "trial" in self.subject.wants:
+                from stepcheck.runtime.mcp.bridge import trial_address
+
+                offered["trial"] = trial_address(self.recording)
             call = partial(self.subject.agent, deepcopy(asked), **{k: deepcopy(offered[k]) for k in self.subject.wants})
             turn.answer = snapshot(await self._answer(call))
             replies = new_messages(turn.answer) or [{"role": "assistant", "content": turn.answer}]

@@ -10,7 +10,7 @@ from stepcheck.model.errors import InputError
 if TYPE_CHECKING:
     from stepcheck.agents.simulated_user import Simulator
 
-_OFFERED = ("config", "seed", "history")
+_OFFERED = ("config", "seed", "history", "trial")
 
 
 class Subject:
