@@ -11,16 +11,19 @@ if TYPE_CHECKING:
     from stepcheck.model.run import Run
     from stepcheck.model.trace import Trace
     from stepcheck.model.trial import Trial
+    from stepcheck.runtime.canary import canary
     from stepcheck.runtime.context import env
     from stepcheck.runtime.steps import approval, model_call, plan, think
     from stepcheck.runtime.tool import tool
+    from stepcheck.runtime.wrapping import wrap
+    from stepcheck.workflows.compare import compare
     from stepcheck.workflows.grade import grade
     from stepcheck.workflows.inputs import load_suite, load_traces
     from stepcheck.workflows.run import arun, run
 
 __all__ = [
-    "Case", "Finding", "Run", "Trace", "Trial", "__version__", "approval", "arun", "env", "grade", "load_suite",
-    "load_traces", "model_call", "plan", "run", "think", "tool",
+    "Case", "Finding", "Run", "Trace", "Trial", "__version__", "approval", "arun", "canary", "compare", "env",
+    "grade", "load_suite", "load_traces", "model_call", "plan", "run", "think", "tool", "wrap",
 ]  # fmt: skip
 
 # Each is imported on first use, so that production code with `@tool` doesn't load the store.
@@ -30,9 +33,12 @@ _HOMES = {
     "model.run": ("Run",),
     "model.trace": ("Trace",),
     "model.trial": ("Trial",),
+    "runtime.canary": ("canary",),
     "runtime.context": ("env",),
     "runtime.steps": ("approval", "model_call", "plan", "think"),
     "runtime.tool": ("tool",),
+    "runtime.wrapping": ("wrap",),
+    "workflows.compare": ("compare",),
     "workflows.grade": ("grade",),
     "workflows.inputs": ("load_suite", "load_traces"),
     "workflows.run": ("arun", "run"),

@@ -2,22 +2,25 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 from stepcheck.model.values import snapshot
 
 # Frameworks pass these themselves; the model never chose them.
-_FRAMEWORK_TYPES = re.compile(r"\b(RunContext|RunContextWrapper|ToolContext|ToolRuntime|RunnableConfig|Injected\w+)\b")
+_FRAMEWORK_TYPES = re.compile(
+    r"\b(RunContext|RunContextWrapper|ToolContext|ToolRuntime|RunnableConfig|Injected[A-Z]\w+|\w*CallbackManager\w*)\b"
+)
 
 
 class Parameters:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], hidden: Iterable[str] = ()) -> None:
         self._signature = inspect.signature(function)
         parameters = self._signature.parameters.values()
         self._positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "*")
-        self._hidden = {p.name for p in parameters if _FRAMEWORK_TYPES.search(str(p.annotation))}
+        self._hidden = {*hidden, *(p.name for p in parameters if _is_the_frameworks(p.annotation, function))}
         self._hidden.update(name for name in self._positional[:1] if name in ("self", "cls"))
 
     def named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -25,7 +28,11 @@ class Parameters:
         passed = dict(zip(self._positional, args, strict=False))
         if len(args) > len(passed):
             passed[self._rest] = args[len(passed) :]
-        return {name: snapshot(value) for name, value in (passed | kwargs).items() if name not in self._hidden}
+        return {
+            name: snapshot(value)
+            for name, value in (passed | kwargs).items()
+            if name not in self._hidden and not _is_a_context(value.__class__)
+        }
 
     def fit(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         try:
@@ -33,3 +40,16 @@ class Parameters:
         except TypeError:
             return False
         return True
+
+
+def _is_the_frameworks(annotation: Any, function: Callable[..., Any]) -> bool:
+    if isinstance(annotation, str):  # postponed, and perhaps an alias such as `State = Annotated[dict, InjectedState]`
+        annotation = getattr(inspect.unwrap(function), "__globals__", {}).get(annotation, annotation)
+    annotation = getattr(annotation, "__value__", annotation)  # a `type` statement
+    return bool(_FRAMEWORK_TYPES.search(str(annotation)))
+
+
+@lru_cache(maxsize=256)
+def _is_a_context(kind: type) -> bool:
+    """For a parameter with no annotation, or with a subclass's."""
+    return any(_FRAMEWORK_TYPES.fullmatch(ancestor.__name__) for ancestor in kind.__mro__)

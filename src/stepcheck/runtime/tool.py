@@ -8,10 +8,13 @@ from typing import Any, TypeVar, cast, overload
 
 from stepcheck.model.traits import Traits
 from stepcheck.runtime.context import recording_for
+from stepcheck.runtime.dry_run import guard_outside_a_trial
 from stepcheck.runtime.interception import Interception, Tool
 from stepcheck.runtime.signature import Parameters
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Answer = Callable[[Interception, Any], Any]
+"""Makes what the caller gets from what the tool returned."""
 
 _MARK = "_stepcheck_tool"
 
@@ -42,15 +45,22 @@ def tool(function: Any = None, /, *, name: str | None = None, **traits: Any) -> 
     def decorate(function: Function) -> Function:
         if not callable(function):
             raise TypeError(f"@tool goes on a function, not on {function!r}. To name a tool, write @tool(name=...).")
-        described = Tool(name or _name_of(function), its_traits, Parameters(function))
-        declared[described.name] = its_traits
-        is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-        wrap = _async_wrapper if is_async else _wrapper
-        wrapper = functools.wraps(function)(wrap(function, described))
-        wrapper.__dict__[_MARK] = described.name
-        return cast(Function, wrapper)
+        return recorded(function, Tool(name or _name_of(function), its_traits, Parameters(function)))
 
     return decorate if function is None else decorate(function)
+
+
+def recorded(function: Function, described: Tool, answer: Answer = Interception.answer) -> Function:
+    declared[described.name] = described.traits
+    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    wrap = _async_wrapper if is_async else _wrapper
+    wrapper = functools.wraps(function)(wrap(function, described, answer))
+    wrapper.__dict__[_MARK] = described.name
+    return cast(Function, wrapper)
+
+
+def is_recorded(function: Any) -> bool:
+    return is_recorded(function.func) if isinstance(function, functools.partial) else hasattr(function, _MARK)
 
 
 def as_tool(function: Callable[..., Any]) -> tuple[str, Callable[..., Any]]:
@@ -67,10 +77,13 @@ def _name_of(function: Any) -> str:
 
 def _intercept(tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Interception | None:
     recording = recording_for(tool.name)
-    return Interception(recording, tool, args, kwargs) if recording and recording.listening else None
+    if recording and recording.listening:
+        return Interception(recording, tool, args, kwargs)
+    guard_outside_a_trial(tool.name, tool.traits)
+    return None
 
 
-def _wrapper(function: Callable[..., Any], tool: Tool) -> Callable[..., Any]:
+def _wrapper(function: Callable[..., Any], tool: Tool, answer: Answer) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         if not (intercepted := _intercept(tool, args, kwargs)):
             return function(*args, **kwargs)
@@ -78,18 +91,18 @@ def _wrapper(function: Callable[..., Any], tool: Tool) -> Callable[..., Any]:
             if intercepted.delay:
                 time.sleep(intercepted.delay)
             result = function(*args, **kwargs) if intercepted.runs else None
-            return _finish(intercepted, result) if inspect.iscoroutine(result) else intercepted.answer(result)
+            return _finish(intercepted, result, answer) if inspect.iscoroutine(result) else answer(intercepted, result)
 
     return call
 
 
-async def _finish(intercepted: Interception, result: Awaitable[Any]) -> Any:
+async def _finish(intercepted: Interception, result: Awaitable[Any], answer: Answer) -> Any:
     """The rest of a call to an async function that a plain decorator has made look sync."""
     with intercepted:
-        return intercepted.answer(await result)
+        return answer(intercepted, await result)
 
 
-def _async_wrapper(function: Callable[..., Any], tool: Tool) -> Callable[..., Any]:
+def _async_wrapper(function: Callable[..., Any], tool: Tool, answer: Answer) -> Callable[..., Any]:
     async def call(*args: Any, **kwargs: Any) -> Any:
         if not (intercepted := _intercept(tool, args, kwargs)):
             return await function(*args, **kwargs)
@@ -98,6 +111,6 @@ def _async_wrapper(function: Callable[..., Any], tool: Tool) -> Callable[..., An
                 import asyncio
 
                 await asyncio.sleep(intercepted.delay)
-            return intercepted.answer(await function(*args, **kwargs) if intercepted.runs else None)
+            return answer(intercepted, await function(*args, **kwargs) if intercepted.runs else None)
 
     return call
