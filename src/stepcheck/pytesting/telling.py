@@ -1,5 +1,7 @@
 """The terminal's reports as plain text, for pytest to show."""
 
+import json
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile
 
@@ -10,6 +12,7 @@ from stepcheck.reports.terminal.failures import failure, heading
 from stepcheck.reports.terminal.layout import Line, line
 from stepcheck.reports.terminal.summary import summary
 from stepcheck.reports.terminal.timeline import timeline
+from stepcheck.store.secrets import Scrubber
 from stepcheck.workflows.lookup import graded_trials
 
 _MOST_OTHERS = 10
@@ -20,7 +23,7 @@ _NOT_THE_AGENTS = {
 
 
 def case_report(run: Run, unpassed: Sequence[Trial], of: int, store: str | None) -> str:
-    """The first trial in full and a line for each other. They are read from the store, which masks secrets."""
+    """The first trial in full and a line for each other."""
     shown = {graded.trial.trial: graded for graded in graded_trials(run, unpassed[: _MOST_OTHERS + 1])}
     first = shown.pop(unpassed[0].trial)
     lines = [*failure(first, of, command_for(run, first.trial, store)), *_timeline(first)]
@@ -45,4 +48,6 @@ def _timeline(graded: Graded) -> Iterator[Line]:
 
 
 def _plain(lines: Iterable[Line]) -> str:
-    return "\n".join(one.plain for one in lines)
+    """Masked as in the store, since CI keeps pytest's output."""
+    document = json.dumps([one.plain for one in lines], ensure_ascii=False)
+    return "\n".join(json.loads(Scrubber(os.environ)(document)))
