@@ -19,11 +19,12 @@ if TYPE_CHECKING:
     from stepcheck.workflows.compare import compare
     from stepcheck.workflows.grade import grade
     from stepcheck.workflows.inputs import load_suite, load_traces
+    from stepcheck.workflows.record import record
     from stepcheck.workflows.run import arun, run
 
 __all__ = [
     "Case", "Finding", "Run", "Trace", "Trial", "__version__", "approval", "arun", "canary", "compare", "env",
-    "grade", "load_suite", "load_traces", "model_call", "plan", "run", "think", "tool", "wrap",
+    "grade", "load_suite", "load_traces", "model_call", "plan", "record", "run", "think", "tool", "wrap",
 ]  # fmt: skip
 
 # Each is imported on first use, so that production code with `@tool` doesn't load the store.
@@ -41,6 +42,7 @@ _HOMES = {
     "workflows.compare": ("compare",),
     "workflows.grade": ("grade",),
     "workflows.inputs": ("load_suite", "load_traces"),
+    "workflows.record": ("record",),
     "workflows.run": ("arun", "run"),
 }
 

@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from stepcheck.agents.attempt import GRACE, Attempt, Job, Limits
+from stepcheck.agents.capture import follow
 from stepcheck.agents.subject import Subject
 from stepcheck.agents.threads import Loop, drive, interrupt, retire, running_context, shared_loop, start_thread
 from stepcheck.runtime import context
@@ -79,6 +80,7 @@ class Runner:
                 return None
             attempt = Attempt(self._waiting.popleft(), self._subject, self._limits)
             attempt.thread = None if self._loop else threading.get_ident()
+            follow(attempt.recording, attempt.turns)
             self._flying[attempt] = None
             return attempt
 

@@ -3,12 +3,15 @@
 from random import Random
 from typing import Any
 
-from stepcheck.agents.attempt import Attempt, Turn, is_message_list
+from stepcheck.agents.attempt import Attempt, is_message_list
+from stepcheck.agents.capture import Capture, captured
+from stepcheck.agents.merging import merge_spans
+from stepcheck.agents.merging import merge_steps as merge_steps
 from stepcheck.formats.chat import read_messages
 from stepcheck.model.errors import describe
 from stepcheck.model.trace import Trace
 from stepcheck.model.traits import Traits
-from stepcheck.model.values import identity, snapshot
+from stepcheck.model.values import snapshot
 from stepcheck.runtime.recording import RawStep
 from stepcheck.runtime.tool import declared
 
@@ -32,11 +35,38 @@ def trace_of(attempt: Attempt, variant: dict[str, Any] | None) -> Trace:
         "tools": _declared_traits(attempt),
         "calls_unknown": _calls_unknown(attempt) or None,
     }
+    capture = captured(recording)
     try:
-        return Trace.model_validate(about | _conversation(attempt))
+        trace = Trace.model_validate(about | _conversation(attempt, capture))
+        return (
+            _with_doubts(trace, attempt, capture)
+            if capture.spans or capture.contested or capture.sampled_out
+            else trace
+        )
     except ValueError as error:
-        problem = f"the messages that the agent returned could not be read: {' '.join(describe(error).split())}"
+        source = "messages that the agent returned" + (", or its spans," if capture.spans else "")
+        problem = f"the {source} could not be read: {' '.join(describe(error).split())}"
         return Trace.model_validate(about | {"steps": recording.steps, "environment_error": problem})
+
+
+def _with_doubts(trace: Trace, attempt: Attempt, capture: Capture) -> Trace:
+    """Where spans are the only witness of the calls and some went missing, a trace without a call proves nothing."""
+    if any(is_message_list(turn.answer) for turn in attempt.turns):
+        return trace
+    if lost := [name for name in capture.lost_calls() if name not in attempt.recording.tools]:
+        trace.environment_error = trace.environment_error or (
+            f"the span of a call to {lost[0]} started in a thread that lost its trial. Pass the context on, as in "
+            "Thread(target=contextvars.copy_context().run, args=(work,)), or use a ThreadPoolExecutor"
+        )
+    expected = {wanted.name for wanted in attempt.job.case.expect_tools or ()}
+    unwitnessed = not trace.calls and not (declared and expected <= declared.keys())
+    if unwitnessed and capture.sampled_out:
+        trace.calls_unknown = True
+        trace.capture_hint = "the sampler dropped this trial's spans. Set OTEL_TRACES_SAMPLER=always_on"
+    elif (unwitnessed or any(s.tool and s.tool.args is None for s in trace.steps)) and (alone := capture.alone()):
+        trace.calls_unknown = trace.calls_unknown or (unwitnessed and alone.calls_unknown) or None
+        trace.capture_hint = alone.capture_hint
+    return trace
 
 
 def _calls_unknown(attempt: Attempt) -> bool:
@@ -57,63 +87,39 @@ def _declared_traits(attempt: Attempt) -> dict[str, Traits] | None:
     return tools or None
 
 
-def _conversation(attempt: Attempt) -> dict[str, Any]:
+def _conversation(attempt: Attempt, capture: Capture) -> dict[str, Any]:
     recorded, turns = attempt.recording.steps, attempt.turns
     steps: list[RawStep] = []
-    output = None
-    for turn, following in zip(turns, [*turns[1:], None], strict=False):
+    output, first_turn = None, 0
+    for number, (turn, following) in enumerate(zip(turns, [*turns[1:], None], strict=False), 1):
         own = recorded[turn.first_step : following.first_step if following else None]
+        own = merge_spans(own, _from_turn(first_turn, _unspoken(capture.steps(number))))
         output = turn.answer
         if attempt.job.case.user:
             steps.append({"kind": "message", "role": "user", "text": snapshot(turn.asked)})
         if is_message_list(output):
-            own, output = _with_messages(own, turn, steps)
+            read = read_messages(output)
+            told = _since_the_question(read["steps"]) if steps else read["steps"]
+            own, output = merge_steps(own, _from_turn(first_turn, told)), read["output"] or ""
         elif attempt.job.case.user and output is not None:
             own = [*own, {"kind": "message", "role": "assistant", "text": output}]
         steps += own
+        if following:
+            first_turn = max([first_turn, *(step["turn"] + 1 for step in own if step.get("turn") is not None)])
     return {"steps": steps, "output": None if attempt.status == "timeout" else output}
 
 
-def _with_messages(recorded: list[RawStep], turn: Turn, earlier: list[RawStep]) -> tuple[list[RawStep], Any]:
-    """The steps and the output of a turn that returned messages. Those of earlier turns are left out."""
-    read = read_messages(turn.answer)
-    told = read["steps"]
-    if earlier:
-        asked = max((index for index, step in enumerate(told) if step.get("role") == "user"), default=-1)
-        offset = 1 + max(step.get("turn") or 0 for step in earlier)
-        told = [step | {"turn": step.get("turn", 0) + offset} for step in told[asked + 1 :]]
-    return merge_steps(recorded, told), read["output"] or ""
+def _unspoken(seen: list[RawStep]) -> list[RawStep]:
+    """Spans tell what passed between the agent and its model. What the user asked and was told is known first-hand."""
+    return [step for step in seen if step["kind"] != "message" or step.get("role") == "system"]
 
 
-def merge_steps(recorded: list[RawStep], told: list[RawStep]) -> list[RawStep]:
-    """One list from what was recorded live and what messages tell. A call in both is one step, as recorded."""
-    if any(step["kind"] == "model" for step in recorded):
-        told = [step for step in told if step["kind"] != "model"]
-    twins: dict[int, int] = {}
-    for alike in (_same_call, _same_tool):
-        for index, step in enumerate(told):
-            if step["kind"] == "tool" and index not in twins and not step["tool"].get("invalid_args"):
-                free = (at for at, own in enumerate(recorded) if at not in twins.values() and alike(own, step))
-                if (at := next(free, None)) is not None:
-                    twins[index] = at
-    unseen = [at for at in range(len(recorded)) if at not in twins.values()]
-    last_words = max((index for index, step in enumerate(told) if step.get("role") == "assistant"), default=-1)
-    merged = []
-    for index, step in enumerate(told):
-        before = twins.get(index, len(recorded) if index == last_words > max(twins, default=-1) else 0)
-        while unseen and unseen[0] < before:
-            merged.append(recorded[unseen.pop(0)])
-        merged.append(recorded[twins[index]] | {"turn": step["turn"]} if index in twins else step)
-    return merged + [recorded[at] for at in unseen]
+def _since_the_question(told: list[RawStep]) -> list[RawStep]:
+    """Returned messages may repeat the conversation from its start."""
+    asked = max((index for index, step in enumerate(told) if step.get("role") == "user"), default=-1)
+    return told[asked + 1 :]
 
 
-def _same_tool(own: RawStep, told: RawStep) -> bool:
-    return bool(own["kind"] == "tool" and own["tool"]["name"] == told["tool"]["name"])
-
-
-def _same_call(own: RawStep, told: RawStep) -> bool:
-    """A framework may have filled in defaults that the model left out."""
-    args = told["tool"]["args"]
-    if not _same_tool(own, told) or not isinstance(args, dict):
-        return False
-    return all(identity(own["tool"]["args"].get(name)) == identity(value) for name, value in args.items())
+def _from_turn(first: int, steps: list[RawStep]) -> list[RawStep]:
+    shift = first - min((step["turn"] for step in steps if step.get("turn") is not None), default=first)
+    return [step if step.get("turn") is None else step | {"turn": step["turn"] + shift} for step in steps]

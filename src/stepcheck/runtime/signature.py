@@ -15,9 +15,14 @@ _FRAMEWORK_TYPES = re.compile(
 
 
 class Parameters:
+    function: Callable[..., Any] | None = None
+    _defaults: dict[str, Any] = {}
+
     def __init__(self, function: Callable[..., Any], hidden: Iterable[str] = ()) -> None:
         self._signature = inspect.signature(function)
         parameters = self._signature.parameters.values()
+        self.function = function
+        self._defaults = {p.name: snapshot(p.default) for p in parameters if p.default is not p.empty}
         self._positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "*")
         self._hidden = {*hidden, *(p.name for p in parameters if _is_the_frameworks(p.annotation, function))}
@@ -33,6 +38,14 @@ class Parameters:
             for name, value in (passed | kwargs).items()
             if name not in self._hidden and not _is_a_context(value.__class__)
         }
+
+    def first(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        passed = dict(zip(self._positional, args, strict=False)) | kwargs
+        names = (name for name in (*self._positional, *kwargs) if name in passed and name not in self._hidden)
+        return next((passed[name] for name in names), None)
+
+    def without_defaults(self, named: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in named.items() if key not in self._defaults or self._defaults[key] != value}
 
     def fit(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         try:

@@ -1,0 +1,3 @@
+agent: with_openai_agents:answer
+tools: {find_order: {writes: false}, refund_order: {writes: true}}
+cases: [cases.yaml]
