@@ -6,9 +6,7 @@ from typer import Argument, Exit, Option
 
 
 def mcp_proxy(
-    server: Annotated[
-        list[str], Argument(metavar="SERVER...", help="After --: its command and arguments, or its URL.")
-    ],
+    server: Annotated[list[str], Argument(metavar="SERVER", help="After --: its command and arguments, or its URL.")],
     trial: Annotated[
         str | None, Option("--trial", metavar="VALUE", help="What the agent was given. Default: STEPCHECK_TRIAL.")
     ] = None,
