@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from stepcheck.agents.replies import History, words_of
+from stepcheck.agents.results import is_message_list as is_message_list
 from stepcheck.agents.subject import Subject
 from stepcheck.agents.threads import drive, in_new_thread, interrupt, on_loop, shared_loop
-from stepcheck.formats.chat import is_message
 from stepcheck.llm.reply import Unavailable
 from stepcheck.model.case import Case
 from stepcheck.model.errors import describe
-from stepcheck.model.values import as_text, snapshot
+from stepcheck.model.values import snapshot
 from stepcheck.runtime import context
 from stepcheck.runtime.recording import Recording, TrialOver
 
@@ -148,18 +149,21 @@ class Attempt:
         context.current.set(aside)
 
     async def _converse(self) -> None:
-        history: list[dict[str, Any]] = []
+        history = History()
         while (asked := await self._next_question()) is not _NOTHING_MORE:
             self.turns.append(turn := Turn(asked, len(self.recording.steps)))
-            offered = {"config": self.job.config, "seed": self.job.seed, "history": history}
+            offered: dict[str, Any] = {"config": self.job.config, "seed": self.job.seed}
             if "trial" in self.subject.wants:
                 from stepcheck.runtime.mcp.bridge import trial_address
 
                 offered["trial"] = trial_address(self.recording)
-            call = partial(self.subject.agent, deepcopy(asked), **{k: deepcopy(offered[k]) for k in self.subject.wants})
-            turn.answer = snapshot(await self._answer(call))
-            replies = new_messages(turn.answer) or [{"role": "assistant", "content": turn.answer}]
-            history += [{"role": "user", "content": asked}, *replies]
+            given = {k: history.copy() if k == "history" else deepcopy(offered[k]) for k in self.subject.wants}
+            answer = await self._answer(partial(self.subject.agent, deepcopy(asked), **given))
+            try:
+                turn.answer = history.add(asked, answer)
+            except Exception as error:
+                self.recording.harness_error = f"what the agent returned could not be read: {describe(error)}"
+                return
 
     async def _next_question(self) -> Any:
         case, number = self.job.case, len(self.turns)
@@ -174,7 +178,7 @@ class Attempt:
         assert self.subject.simulator
         recording = self.recording
         left, began, self.deadline = self.deadline - time.monotonic(), recording.now(), math.inf
-        exchanges = [(turn.asked, _words_of(turn.answer)) for turn in self.turns]
+        exchanges = [(turn.asked, words_of(turn.answer)) for turn in self.turns]
         try:
             asking = self.subject.simulator.next_message(goal, exchanges, self.job.seed)
             return await self._settled(asking) or _NOTHING_MORE
@@ -194,6 +198,8 @@ class Attempt:
         answer = _read_out(await self._settled(answer))
         if inspect.isasyncgen(answer):
             return await self._settled(_read_out_async(answer))
+        if hasattr(type(answer), "stream_events") and hasattr(answer, "final_output"):  # OpenAI Agents' streamed run
+            await self._settled(_read_out_async(answer.stream_events()))
         return "" if answer is None else answer
 
     async def _settled(self, value: Any) -> Any:
@@ -241,25 +247,6 @@ class Attempt:
             asyncio.run_coroutine_threadsafe(closing, self.task.get_loop()).result()
         else:
             drive(closing)
-
-
-def is_message_list(answer: Any) -> bool:
-    return isinstance(answer, list) and bool(answer) and all(map(is_message, answer))
-
-
-def new_messages(answer: Any) -> list[dict[str, Any]]:
-    """What an answer given as messages adds to the conversation, which it may repeat from the start."""
-    if not is_message_list(answer):
-        return []
-    asked = max((index for index, message in enumerate(answer) if message["role"] == "user"), default=-1)
-    return list(answer[asked + 1 :])
-
-
-def _words_of(answer: Any) -> str:
-    if not is_message_list(answer):
-        return as_text(answer)
-    said = (message.get("content") for message in new_messages(answer) if message["role"] == "assistant")
-    return "\n".join(as_text(words) for words in said if words)
 
 
 def _read_out(answer: Any) -> Any:

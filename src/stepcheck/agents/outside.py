@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from pydantic_core import from_json
 
+from stepcheck.agents.results import holds_conversation
 from stepcheck.agents.tracing import merge_steps
 from stepcheck.formats.validation import validated
 from stepcheck.model.agent_kinds import Outside
@@ -75,10 +76,11 @@ def answer(settings: Outside, recording: Recording, first_step: int, reply: byte
             give_up(recording, f'the agent\'s reply has no "{settings.answer}": {show(value, 200)}')
     if not isinstance(value, dict):
         return value
-    if value.keys() & {"steps", "messages", "output"}:
+    is_conversation = holds_conversation(value)
+    if is_conversation or value.keys() & {"steps", "output"}:
         recording.told_state = value.get("state", recording.told_state)
-    if isinstance(value.get("messages"), list):
-        return value["messages"]
+    if is_conversation:
+        return value
     if "output" in value and isinstance(value.get("steps"), list):
         _take_steps(recording, first_step, value)
     return value["output"] if "output" in value and value.keys() <= Trace.model_fields.keys() else value

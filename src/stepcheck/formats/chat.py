@@ -31,7 +31,7 @@ class _Dialect(NamedTuple):
 # The first to recognise a message reads it. OpenAI chat is last, as several others extend it.
 _DIALECTS = (
     _Dialect(run_result.recognises, run_result.read),
-    _Dialect(pydantic_ai.recognises, pydantic_ai.read),
+    _Dialect(pydantic_ai.recognises, pydantic_ai.read, pydantic_ai.could_be_data),
     _Dialect(langchain.recognises, langchain.read, langchain.could_be_data),
     _Dialect(openai_responses.recognises, openai_responses.read, openai_responses.could_be_data),
     _Dialect(inspect_messages.recognises, inspect_messages.read),
@@ -70,8 +70,10 @@ def read_messages(messages: Any) -> dict[str, Any]:
     if not isinstance(messages, list):
         raise ValueError(f"messages: expected a list, found {show(messages)}")
     steps = Steps()
-    for index, message in enumerate(messages):
+    index = 0
+    for message in messages:
         parts = parts_of(message, place := f"messages[{index}]")
         with reading(place):
             steps.add(parts)
+        index += not run_result.recognises(message)  # which the agent didn't return
     return steps.trace()

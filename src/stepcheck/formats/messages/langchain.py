@@ -30,7 +30,8 @@ _REPEATS = {"tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", "fu
 
 def _opened(message: Message) -> tuple[str, Any]:
     """The message's type and its fields, whichever way it was saved."""
-    kind, fields = message.get("type"), message
+    kind = message.get("type")
+    fields: Any = message
     if kind == "constructor" and isinstance(message.get("id"), list) and message["id"]:
         kind, fields = message["id"][-1], message.get("kwargs")
     elif "content" not in message:

@@ -93,7 +93,9 @@ def tool_parts(item: Message) -> Iterator[Part]:
         yield Call(call_id, {"name": name, "args": item.get("input")})
     else:
         args = {key: value for key, value in item.items() if key not in _NO_ARGUMENTS and value not in (None, [])}
-        inner = next((args[key] for key in ("action", "operation", "arguments") if isinstance(args.get(key), dict)), {})
+        inner: Message = next(
+            (args[key] for key in ("action", "operation", "arguments") if isinstance(args.get(key), dict)), {}
+        )
         yield call(call_id, name, {key: value for key, value in inner.items() if value is not None} or args)
     if "call_id" not in item and kind != "function_call":  # the provider ran it, and the item holds the outcome
         result = "[image]" if kind == "image_generation_call" and result else result

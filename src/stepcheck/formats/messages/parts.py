@@ -70,10 +70,14 @@ class Spent:
     """The usage of each model call since the user last spoke, where it is kept apart from the messages."""
 
     model: str | None
-    tokens: list[dict[str, int]]
+    tokens: list[dict[str, int] | None]
 
 
-Part = ModelCall | Said | Thought | Call | Result | Output | Spent
+class AgentAlone:
+    """From here the user says nothing: a message in their role is the framework's own prompt."""
+
+
+Part = ModelCall | Said | Thought | Call | Result | Output | Spent | AgentAlone
 
 
 def call(call_id: Any, name: Any, arguments: Any) -> Call:

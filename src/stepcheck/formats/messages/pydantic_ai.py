@@ -28,7 +28,11 @@ def recognises(message: Message) -> bool:
     parts = message.get("parts")
     if message.get("kind") not in ("request", "response") or not isinstance(parts, list):
         return False
-    return all(isinstance(part, dict) and "part_kind" in part for part in parts) and bool(parts or "usage" in message)
+    return all(isinstance(part, dict) and "part_kind" in part for part in parts)
+
+
+def could_be_data(message: Message) -> bool:
+    return not message["parts"]
 
 
 def read(message: Message) -> Iterator[Part]:

@@ -1,11 +1,12 @@
-"""What a live run's result object knows and its messages don't, carried as one more message at their end."""
+"""What a live trial knows and the agent's messages don't, carried as messages among them."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from stepcheck.formats.messages.parts import Message, Output, Part, Spent
+from stepcheck.formats.messages.parts import AgentAlone, Message, Output, Part, Spent
 
-_KEY = "stepcheck:result"
+_KEY = "stepcheck:live"
+AFTER_THE_QUESTION: Message = {_KEY: None}
 
 
 def as_message(output: Any, *, tool: str | None = None, model: str | None = None, tokens: Any = ()) -> Message:
@@ -17,7 +18,9 @@ def recognises(message: Message) -> bool:
 
 
 def read(message: Message) -> Iterator[Part]:
-    result = message[_KEY]
+    if (result := message[_KEY]) is None:
+        yield AgentAlone()
+        return
     yield Spent(result["model"], result["tokens"])
     if result["output"] is not None:
         yield Output(result["output"], result["tool"])

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from stepcheck.formats.messages.parts import Call, ModelCall, Output, Part, Result, Said, Spent, Thought
-from stepcheck.model.values import from_text, show
+from stepcheck.formats.messages.parts import AgentAlone, Call, ModelCall, Output, Part, Result, Said, Spent, Thought
+from stepcheck.model.values import as_text, from_text, show
 
 
 @contextmanager
@@ -28,6 +28,8 @@ class Steps:
         self._turn = -1
         self._in_turn: dict[str, Any] = {}  # what the steps of this turn share
         self._model_stopped = True
+        self._asked = 0  # where the steps begin that follow the user's last message
+        self._alone = False
         self._output: Any = None
         self._output_tools: set[str | None] = set()
 
@@ -48,6 +50,8 @@ class Steps:
                     self._conclude(part)
                 case Spent():
                     self._spend(part)
+                case AgentAlone():
+                    self._alone = True
 
     def trace(self) -> dict[str, Any]:
         """The `input`, `output` and `steps`, and `started_at` if it is known."""
@@ -69,7 +73,9 @@ class Steps:
     def _say(self, part: Said) -> None:
         if part.role != "assistant":
             self._model_stopped = True
-            self._steps.append({"kind": "message", "role": part.role, "text": part.text})
+            role = "system" if self._alone else part.role
+            self._steps.append({"kind": "message", "role": role, "text": part.text})
+            self._asked = len(self._steps) if role == "user" else self._asked
         elif part.text:
             last = self._steps[-1] if self._steps else {}
             same_turn = last.get("role") == "assistant" and last.get("turn") == self._turn
@@ -112,19 +118,25 @@ class Steps:
     def _conclude(self, part: Output) -> None:
         self._output = part.value
         self._output_tools.add(part.tool)
-        last = self._steps[-1] if self._steps else {}
-        if last.get("role") == "assistant" and not isinstance(part.value, str):
-            spelt_out = isinstance(from_text(last["text"]), dict | list)
-            if spelt_out:  # the same thing, not said twice
-                last["text"] = part.value
+        said = [step for step in self._steps[self._asked :] if step.get("role") == "assistant"]
+        if isinstance(part.value, str):
+            if said and as_text(said[-1]["text"]).split() == part.value.split():
+                said[-1]["text"] = part.value
+                return
+        else:
+            # The caller is handed the value alone, so words on the way to it were said to no one.
+            if said and said[-1] is self._steps[-1] and not isinstance(from_text(said[-1]["text"]), str):
+                self._steps.pop()
+            for step in said:
+                step.update(kind="reasoning", role=None)
+        self._steps.append({"kind": "message", **self._in_turn, "role": "assistant", "text": part.value})
 
     def _spend(self, part: Spent) -> None:
-        asked = max((index for index, step in enumerate(self._steps) if step.get("role") == "user"), default=0)
-        calls = [step for step in self._steps[asked:] if step["kind"] == "model"]
+        calls = [step for step in self._steps[self._asked :] if step["kind"] == "model"]
         for step, tokens in zip(reversed(calls), reversed(part.tokens), strict=False):
             step.update(model=step["model"] or part.model, tokens=tokens)
         for tokens in part.tokens[: max(0, len(part.tokens) - len(calls))]:  # calls that left no message
-            self._steps.insert(asked + 1, {"kind": "model", "model": part.model, "tokens": tokens})
+            self._steps.insert(self._asked, {"kind": "model", "model": part.model, "tokens": tokens})
 
 
 def _known(fields: dict[str, Any]) -> dict[str, Any]:
