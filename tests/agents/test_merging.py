@@ -48,6 +48,13 @@ def test_a_call_that_never_reached_its_tool_does_not_take_the_place_of_one_that_
 
 
 @either
+def test_a_converted_call_that_failed_is_not_taken_for_an_earlier_refused_one(merge):
+    own = call({"id": 1, "amount": 88.0}, is_error=True, fault="timeout")
+    told = [call({"id": 1}, is_error=True), call({"id": 1, "amount": "88"}, is_error=True)]
+    assert merge([own], told) == [told[0], own]
+
+
+@either
 def test_a_failure_that_the_tool_returned_is_an_error(merge):
     (step,) = merge([call({}, is_error=False)], [call({}, is_error=True)])
     assert step["tool"]["is_error"]

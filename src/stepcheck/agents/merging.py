@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic_core import from_json
 
 from stepcheck.model.trace import Moment, Step
 from stepcheck.model.values import from_text, identity
@@ -167,7 +168,15 @@ def _args(step: RawStep) -> Any:
 
 def _values(keys: frozenset[str], step: RawStep) -> Hashable:
     args = _args(step)
-    return identity({key: args.get(key) for key in keys}) if isinstance(args, dict) else None
+    return identity({key: _converted(args.get(key)) for key in keys}) if isinstance(args, dict) else None
+
+
+def _converted(value: Any) -> Any:
+    """A model writes "88" or "true", and its framework hands the tool a number or a boolean."""
+    try:
+        return from_json(value, allow_inf_nan=False) if isinstance(value, str) else value
+    except ValueError:
+        return value
 
 
 def _tokens(step: RawStep) -> int | None:
