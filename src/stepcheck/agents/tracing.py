@@ -1,5 +1,6 @@
 """An ended attempt as a trace."""
 
+from collections.abc import Container
 from random import Random
 from typing import Any
 
@@ -32,7 +33,7 @@ def trace_of(attempt: Attempt, variant: dict[str, Any] | None) -> Trace:
         "state": recording.told_state if attempt.state is None else attempt.state,
         "started_at": recording.moment(attempt.started),
         "latency_ms": (attempt.ended - attempt.started - attempt.waited) / 1000 if attempt.turns else None,
-        "tools": _declared_traits(attempt),
+        "tools": needed_traits(recording.tools, _expected(attempt)),
         "calls_unknown": _calls_unknown(attempt) or None,
     }
     capture = captured(recording)
@@ -58,7 +59,7 @@ def _with_doubts(trace: Trace, attempt: Attempt, capture: Capture) -> Trace:
             f"the span of a call to {lost[0]} started in a thread that lost its trial. Pass the context on, as in "
             "Thread(target=contextvars.copy_context().run, args=(work,)), or use a ThreadPoolExecutor"
         )
-    expected = {wanted.name for wanted in attempt.job.case.expect_tools or ()}
+    expected = _expected(attempt)
     unwitnessed = not trace.calls and not (declared and expected <= declared.keys())
     if unwitnessed and capture.sampled_out:
         trace.calls_unknown = True
@@ -75,10 +76,12 @@ def _calls_unknown(attempt: Attempt) -> bool:
     return not any(is_message_list(turn.answer) for turn in attempt.turns)
 
 
-def _declared_traits(attempt: Attempt) -> dict[str, Traits] | None:
+def _expected(attempt: Attempt) -> set[str]:
+    return {wanted.name for wanted in attempt.job.case.expect_tools or ()}
+
+
+def needed_traits(called: dict[str, Traits], expected: Container[str]) -> dict[str, Traits] | None:
     """What grading needs to know and the calls don't say: each call carries only its own `writes`."""
-    called = attempt.recording.tools
-    expected = {wanted.name for wanted in attempt.job.case.expect_tools or ()}
     tools = {
         name: traits
         for name, traits in (declared | called).items()
