@@ -29,7 +29,7 @@ _CERTAIN = {"function_call", "function_call_output", "custom_tool_call", "mcp_ca
 _RESULT_KEYS = ("output", "outputs", "results", "result", "tools")
 _NO_ARGUMENTS = {"type", "id", "call_id", "status", "error", "caller", "created_by", "index", *_RESULT_KEYS}
 # The Agents SDK flags no failure, but its default handler has fixed words for one.
-_SDK_FAILURES = ("An error occurred while running the tool", "An error occurred while parsing tool arguments")
+_SDK_FAILURE = "An error occurred while running the tool"
 
 
 def recognises(item: Message) -> bool:
@@ -83,7 +83,7 @@ def tool_parts(item: Message) -> Iterator[Part]:
     result = next((result_of(item[key]) for key in _RESULT_KEYS if item.get(key) is not None), None)
     failed = bool(item.get("error")) or item.get("status") == "failed"
     if kind.endswith("_output"):
-        failed = failed or (isinstance(result, str) and result.startswith(_SDK_FAILURES))
+        failed = failed or (isinstance(result, str) and result.startswith(_SDK_FAILURE))
         yield Result(call_id, result, failed or None, by_provider=item.get("execution") == "server")
         return
     name = item.get("name") if kind in ("function_call", "custom_tool_call", "mcp_call") else kind.removesuffix("_call")
