@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from pydantic_core import from_json
 
@@ -24,15 +24,19 @@ class Record(NamedTuple):
 def read_records(path: Path, parse: Callable[[str], Any]) -> Iterator[Record]:
     """Each line of a JSON Lines file, or the one value of a JSON file. It is read once, so it may be a pipe."""
     with opened(path) as file:
-        for count, (number, line) in enumerate(lines_of(file, path)):
-            try:
-                yield Record(f"{path}, line {number}", parse(line))
-            except (ValueError, RecursionError) as error:
-                spans_lines = line.strip() in ("{", "[") or path.suffix.lower() not in (".jsonl", ".ndjson")
-                if count == 0 and spans_lines:
-                    yield _whole(path, "\n" * (number - 1) + line + rest_of(file, path), parse)
-                    return
-                raise InputError(f"{path}, line {number}{_cause(error)}") from None
+        yield from records_in(file, path, parse)
+
+
+def records_in(file: TextIO, path: Path, parse: Callable[[str], Any]) -> Iterator[Record]:
+    for count, (number, line) in enumerate(lines_of(file, path)):
+        try:
+            yield Record(f"{path}, line {number}", parse(line))
+        except (ValueError, RecursionError) as error:
+            spans_lines = line.strip() in ("{", "[") or path.suffix.lower() not in (".jsonl", ".ndjson")
+            if count == 0 and spans_lines:
+                yield _whole(path, "\n" * (number - 1) + line + rest_of(file, path), parse)
+                return
+            raise InputError(f"{path}, line {number}{_cause(error)}") from None
 
 
 def _whole(path: Path, text: str, parse: Callable[[str], Any]) -> Record:

@@ -7,50 +7,44 @@ from pathlib import Path
 from typing import Any
 
 from stepcheck.formats.chat import is_message, read_messages
-from stepcheck.formats.json_records import Record, parse_recorded, read_records
+from stepcheck.formats.json_records import Record
+from stepcheck.formats.messages.documents import traces_in
+from stepcheck.formats.spans.gathering import SpanLog, holds_spans
 from stepcheck.formats.step_log import StepLog, is_logged_step
+from stepcheck.formats.trace_file import records_of
 from stepcheck.formats.validation import validated
 from stepcheck.model.errors import InputError
 from stepcheck.model.trace import Trace
 from stepcheck.model.values import show, snapshot
 
-_UNREAD = {
-    **dict.fromkeys((".gz", ".zip", ".zst"), "compressed files are not read. Unpack it first."),
-    **dict.fromkeys((".csv", ".tsv", ".xlsx", ".yaml", ".yml"), "traces are read from JSON or JSON Lines"),
-}
-
 
 def read_traces(paths: Iterable[Path]) -> Iterator[Trace]:
-    """Streams the traces. Those of a flat log come last, as their steps may be spread over all the files."""
-    log = StepLog()
+    """Streams the traces. Those of flat logs and of spans come last, as they may be spread over all the files."""
+    reader = _Reader()
     for path in paths:
-        if path.suffix.lower() in _UNREAD:
-            raise InputError(f"{path}: {_UNREAD[path.suffix.lower()]}")
         found = False
         for place, value in _items(path):
             found = True
-            if trace := _trace(place, value, log):
-                yield trace
+            yield from reader.read(str(path), place, value)
         if not found:
             raise InputError(f"{path}: the file holds no traces")
-    yield from (record.value for record in log.traces())
+    yield from reader.gathered()
 
 
 def traces_from(values: Iterable[Any]) -> Iterator[Trace]:
     """The same for Python values. A Trace is taken as it is."""
-    log = StepLog()
+    reader = _Reader()
     for number, value in enumerate(values, 1):
-        if trace := value if isinstance(value, Trace) else _trace(f"trace {number}", snapshot(value), log):
-            yield trace
-    yield from (record.value for record in log.traces())
+        yield from [value] if isinstance(value, Trace) else reader.read("traces", f"trace {number}", snapshot(value))
+    yield from reader.gathered()
 
 
 def _items(path: Path) -> Iterator[Record]:
     loose: list[Any] = []  # a conversation saved as one message a line
-    for place, value in read_records(path, parse_recorded):
-        if is_message(value) and not is_logged_step(value):
+    for place, value in records_of(path):
+        if _is_said(value):
             loose.append(value)
-        elif isinstance(value, list) and value and is_message(value[0]) and not is_logged_step(value[0]):
+        elif isinstance(value, list) and value and _is_said(value[0]):
             yield Record(place, {"messages": value})
         elif isinstance(value, list):
             yield from (Record(f"{place}, item {number}", item) for number, item in enumerate(value, 1))
@@ -60,30 +54,54 @@ def _items(path: Path) -> Iterator[Record]:
         yield Record(str(path), {"messages": loose})
 
 
-def _trace(place: str, value: Any, log: StepLog) -> Trace | None:
-    if not isinstance(value, dict):
-        raise InputError(f"{place}: expected a trace, found {show(value)}")
-    if "steps" in value:
-        return validated(Trace, value, place)
-    if "messages" in value:
-        try:
-            conversation = read_messages(value["messages"])
-        except ValueError as error:
-            raise InputError(f"{place}: {error}") from None
-        # In a logged request, "tools" is what the model was offered.
-        given = {k: v for k, v in value.items() if v is not None and k not in ("messages", "tools")}
-        return validated(Trace, conversation | given, place)
-    if is_logged_step(value):
-        log.add(place, value)
-        return None
+def _is_said(value: Any) -> bool:
+    return is_message(value) and not is_logged_step(value) and not holds_spans(value)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._steps, self._spans = StepLog(), SpanLog()
+
+    def read(self, source: str, place: str, value: Any) -> list[Trace]:
+        """The traces that a record holds whole. A part of one is kept for `gathered`."""
+        if isinstance(value, bytes):
+            self._spans.add_protobuf(source, value)
+        elif not isinstance(value, dict):
+            raise InputError(f"{place}: expected a trace, found {show(value)}")
+        elif (whole := _whole_traces(place, value)) is not None:
+            return [validated(Trace, trace, place) for trace in whole]
+        elif is_logged_step(value):
+            self._steps.add(place, value)
+        elif holds_spans(value):
+            self._spans.add(source, place, value)
+        else:
+            keys = ", ".join(list(value)[:8]) or "none"
+            raise InputError(
+                f'{place}: not a trace. It needs "steps", "messages", "trace_id" and "step_index", or to be OTLP or '
+                f"an export of Langfuse, LangSmith, Inspect or ATIF; its keys: {keys}"
+            )
+        return []
+
+    def gathered(self) -> Iterator[Trace]:
+        yield from (record.value for record in self._steps.traces())
+        yield from self._spans.traces()
+
+
+def _whole_traces(place: str, value: dict[str, Any]) -> list[Any] | None:
+    try:
+        if (found := traces_in(value)) is not None:  # first, as ATIF has "steps" too
+            return found
+        if "steps" in value:
+            return [value]
+        if "messages" in value:
+            # In a logged request, "tools" is what the model was offered.
+            given = {k: v for k, v in value.items() if v is not None and k not in ("messages", "tools")}
+            return [read_messages(value["messages"]) | given]
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None
     if value.keys() == {"trial", "trace"}:  # an exported run
-        return validated(Trace, value["trace"], place)
-    if value.keys() == {"version", "run"}:
-        return None
-    keys = ", ".join(list(value)[:8]) or "none"
-    raise InputError(
-        f'{place}: not a trace. It needs "steps", "messages", or "trace_id" and "step_index"; its keys: {keys}'
-    )
+        return [value["trace"]]
+    return [] if value.keys() == {"version", "run"} else None
 
 
 def with_ids(traces: Iterable[Trace]) -> Iterator[Trace]:

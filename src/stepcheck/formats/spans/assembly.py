@@ -1,24 +1,106 @@
 """The spans of one trace as its steps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from stepcheck.formats.spans.calls import Call, calls_in
+from stepcheck.formats.spans.dialogue import Dialogue
+from stepcheck.formats.spans.outcome import outcome_of
+from stepcheck.formats.spans.payloads import name_in
+from stepcheck.formats.spans.settings import setting_for
 from stepcheck.formats.spans.span import Span
+from stepcheck.formats.spans.tree import Node, timing, tree_of
 from stepcheck.model.trace import Trace
+
+_VARIANT = "stepcheck.variant"
 
 
 def steps_of(spans: Iterable[Span]) -> list[dict[str, Any]]:
-    """Raw steps, in order, from the spans of one trace."""
-    steps: list[dict[str, Any]] = []
-    for span in sorted({span.span_id: span for span in spans}.values(), key=lambda span: span.start or 0):
-        if name := span.attributes.get("gen_ai.tool.name"):
-            tool = {"name": name, "args": span.attributes.get("gen_ai.tool.call.arguments"), "is_error": span.failed}
-            steps.append({"kind": "tool", "span_id": span.span_id, "parent_span_id": span.parent_id, "tool": tool})
-    return steps
+    """Raw steps, in order. A model or tool step has its span's id, unless only messages tell of the call."""
+    nodes = tree_of(spans)
+    return list(_steps(nodes, calls_in(nodes)))
 
 
 def trace_of(spans: Iterable[Span]) -> Trace | None:
-    """None if no span is recognisable."""
-    spans = list(spans)
-    steps = steps_of(spans)
-    return Trace.model_validate({"trace_id": spans[0].trace_id, "steps": steps}) if steps else None
+    """None if no span is a model call, a tool call or an agent's run."""
+    nodes = tree_of(spans)
+    if not any(node.says.kind in ("model", "tool", "agent") for node in nodes):
+        return None
+    calls = calls_in(nodes)
+    steps, outcome = list(_steps(nodes, calls)), outcome_of(nodes, calls)
+    if not steps and all(value is None for value in outcome.values()):
+        return None
+    known = [node for node in nodes if node.says.kind]
+    when = timing(min((node.start for node in known if node.start), default=None), max(node.end for node in known))
+    about = {"trace_id": nodes[0].span.trace_id, "steps": steps}
+    return Trace.model_validate(about | _labels(nodes) | when | outcome | _gaps(nodes, calls))
+
+
+def _steps(nodes: list[Node], calls: list[Call]) -> Iterator[dict[str, Any]]:
+    turns = {node: turn for turn, node in enumerate(node for node in nodes if node.says.kind == "model")}
+    placed: dict[Node | None, list[Call]] = {}
+    for call in _made(nodes, calls):
+        placed.setdefault(call.node or call.model, []).append(call)
+    dialogue = Dialogue()
+    for node in nodes:
+        if node in turns:
+            says, whose = node.says, _known({"turn": turns[node], "agent": node.agent or node.says.agent})
+            yield from () if node.in_a_tool else dialogue.heard(node)
+            used = {"model": says.model, "prompt_version": says.prompt_version, "tokens": says.tokens}
+            yield _known({"kind": "model", **whose, **_of_the_span(node), **used, "cost": says.cost})
+            yield from () if node.in_a_tool else (step | whose for step in dialogue.said(node))
+        for call in placed.get(node, ()):
+            caller = call.model or node
+            whose = {"turn": turns.get(caller), "agent": caller.agent or caller.says.agent}
+            timed = _of_the_span(call.node) if call.node else {}
+            yield _known({"kind": "tool", **whose, **timed, "tool": _known(call.tool())})
+
+
+def _made(nodes: list[Node], calls: list[Call]) -> list[Call]:
+    """A request with no span and no reply never ran, unless nothing but the model's client was instrumented."""
+    only_models = _only_models(nodes)
+    return [call for call in calls if (call.node or call.reply or only_models) and not call.is_the_answer]
+
+
+def _only_models(nodes: list[Node]) -> bool:
+    return not any(node.says.kind in ("tool", "agent") for node in nodes)
+
+
+def _of_the_span(node: Node) -> dict[str, Any]:
+    span = node.span
+    return {"span_id": span.span_id, "parent_span_id": span.parent_id} | timing(span.start, span.end)
+
+
+def _known(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _labels(nodes: list[Node]) -> dict[str, Any]:
+    """A span's label wins over the resource's, and an earlier span's over a later one's."""
+    found: dict[str, Any] = {}
+    for attributes in (*(node.span.attributes for node in nodes), *(node.span.resource for node in nodes)):
+        found = {key: value for key, value in attributes.items() if key.startswith("stepcheck.")} | found
+    keys = {key.removeprefix(f"{_VARIANT}."): value for key, value in found.items() if key.startswith(f"{_VARIANT}.")}
+    variant = _known({"name": name_in(found, _VARIANT)}) | keys
+    return {"case_id": name_in(found, "stepcheck.case_id"), "variant": variant or None}
+
+
+def _gaps(nodes: list[Node], calls: list[Call]) -> dict[str, Any]:
+    if not calls and not any(node.says.kind == "model" for node in nodes):
+        hint = "the trace has no model or tool spans. To record them, instrument the agent's framework"
+        return {"calls_unknown": True, "capture_hint": hint}
+    mute = [node for node in nodes if node.says.kind == "model" and not (node.says.completion or node.error)]
+    if not any(node.says.kind == "tool" for node in nodes):
+        for node in mute:
+            reason = (node.says.finish_reason or "").lower()
+            if "tool" in reason or "function" in reason or (_only_models(nodes) and not reason):
+                hint = f"tool calls were not recorded. To record them, {setting_for(node.span)}"
+                return {"calls_unknown": True, "capture_hint": hint}
+    for call in _made(nodes, calls):
+        if call.tool()["args"] is None and (witness := call.node or call.model):
+            if call.node and call.node.says.given is not None:
+                return {
+                    "capture_hint": "tool arguments were cut off or have no names. Pass them to the tool by keyword"
+                }
+            return {"capture_hint": f"tool arguments were not recorded. To record them, {setting_for(witness.span)}"}
+    return {}

@@ -1,0 +1,1 @@
+"""One file for each convention of naming a span's attributes. Each gives a Reading, or None for another's span."""

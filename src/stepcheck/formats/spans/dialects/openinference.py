@@ -1,0 +1,48 @@
+"""OpenInference, the conventions of Arize Phoenix."""
+
+from typing import Any
+
+from stepcheck.formats.spans.content import Message, messages_in
+from stepcheck.formats.spans.payloads import arguments, first, name_in, object_in, unflattened
+from stepcheck.formats.spans.reading import Kind, Reading, amount, tokens_of
+from stepcheck.formats.spans.span import Span
+
+_KINDS: dict[str, Kind] = {"LLM": "model", "TOOL": "tool", "AGENT": "agent"}
+
+
+def read(span: Span) -> Reading | None:
+    found = span.attributes
+    if not (said := name_in(found, "openinference.span.kind")):
+        return None
+    tool = name_in(found, "tool.name")
+    kind = _KINDS.get(said.upper(), "tool" if tool else "other")
+    if kind == "tool" and not tool and span.name.startswith("handoff"):
+        kind = "other"  # the name and arguments of the call that handed over are in the model's request
+    reading = Reading(
+        kind=kind,
+        name=tool if kind == "tool" else name_in(found, "agent.name", "gen_ai.agent.name"),
+        call_id=name_in(found, "tool.id", "tool_call.id"),
+        model=name_in(found, "llm.model_name"),
+        prompt_version=name_in(found, "llm.prompt_template.version"),
+        tokens=tokens_of(*(found.get(f"llm.token_count.{side}") for side in ("prompt", "completion", "total"))),
+        cost=amount(found.get("llm.cost.total")),
+        finish_reason=name_in(found, "llm.finish_reason"),
+    )
+    if kind == "model":
+        reading.prompt = _messages(found, "llm.input_messages", "user")
+        reading.completion = _messages(found, "llm.output_messages", "assistant")
+    reading.with_payloads(first(found, "input.value"), first(found, "output.value"))
+    if kind == "tool":
+        reading.given = _named(reading.given, object_in(found.get("tool.parameters")))
+    elif kind == "agent" and "smolagents.max_steps" in found:
+        reading.name, reading.given = span.name.removesuffix(".run"), object_in(reading.given).get("task")
+    return reading
+
+
+def _messages(attributes: dict[str, Any], prefix: str, role: str) -> list[Message]:
+    listed = [object_in(object_in(item).get("message")) for item in unflattened(attributes, prefix)]
+    return messages_in([{"role": role} | message for message in listed])
+
+
+def _named(given: Any, schema: dict[str, Any]) -> Any:
+    return arguments(given, list(object_in(schema.get("properties", schema))))
