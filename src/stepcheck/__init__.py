@@ -1,4 +1,7 @@
-"""Test a tool-using LLM agent on everything it did. The names in `__all__` are public; all else is private."""
+"""Test a tool-using LLM agent on everything it did. The names in `__all__` are public; all else is private.
+
+PYTEST_DONT_REWRITE
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -141,3 +141,35 @@ def test_an_answer_that_is_any_object_is_stored():
     _, trace = attempt(lambda _: {"lock": threading.Lock(), "text": "\udc80"})
     assert trace.output["text"] == "\\udc80"
     assert "lock" in trace.output["lock"]
+
+
+def test_a_pause_for_approval_is_no_failed_call():
+    class ApprovalRequired(Exception):
+        pass
+
+    @stepcheck.tool(writes=True)
+    def wire(amount):
+        raise ApprovalRequired
+
+    def agent(message):
+        with pytest.raises(ApprovalRequired):
+            wire(5)
+        return "Waiting for a manager."
+
+    (trace,) = stepcheck.load_traces(stepcheck.run({"case_id": "a"}, agent=agent))
+    assert [(step.kind, step.approval.tool) for step in trace.steps] == [("approval", "wire")]
+
+
+def test_a_mock_raises_the_error_that_it_names():
+    @stepcheck.tool
+    def find(name):
+        return name
+
+    def agent(message):
+        try:
+            return find(message)
+        except LookupError as error:
+            return str(error)
+
+    case = {"case_id": "a", "mocks": [{"name": "find", "error": "LookupError: gone"}], "expect_output": "gone"}
+    assert stepcheck.run(case, agent=agent).passed

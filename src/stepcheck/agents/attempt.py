@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from stepcheck.agents.replies import History, words_of
-from stepcheck.agents.results import is_message_list as is_message_list
 from stepcheck.agents.subject import Subject
 from stepcheck.agents.threads import drive, in_new_thread, interrupt, on_loop, shared_loop
 from stepcheck.llm.reply import Unavailable

@@ -24,6 +24,8 @@ _LAST_WORDS = 500
 def command_agent(settings: CommandAgent, folder: Path, place: str) -> Callable[..., Any]:
     name, *arguments = settings.command
     program = shutil.which(folder / name) or shutil.which(name)
+    if program is None and (folder / name).is_file():
+        raise InputError(f'{place}: "{name}" is not executable. Use chmod +x, or name its interpreter before it.')
     if program is None:
         raise InputError(f'{place}: no program "{name}" that can be run, in {folder} or on the PATH')
 

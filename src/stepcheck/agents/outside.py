@@ -2,18 +2,17 @@
 
 import json
 import re
-from contextlib import suppress
 from typing import Any, NoReturn
 
 from pydantic_core import from_json
 
+from stepcheck.agents.merging import merge_steps
 from stepcheck.agents.results import holds_conversation
-from stepcheck.agents.tracing import merge_steps
 from stepcheck.formats.validation import validated
 from stepcheck.model.agent_kinds import Outside
 from stepcheck.model.errors import InputError
 from stepcheck.model.trace import Trace
-from stepcheck.model.values import as_text, show
+from stepcheck.model.values import as_text, from_text, show
 from stepcheck.runtime.recording import Recording
 
 MAX_REPLY = 32 * 2**20
@@ -67,8 +66,11 @@ def answer(settings: Outside, recording: Recording, first_step: int, reply: byte
     if len(reply) > MAX_REPLY:
         give_up(recording, f"the agent's reply is over the limit of {MAX_REPLY >> 20} MB")
     value: Any = reply.decode("utf-8-sig", "backslashreplace").strip()
-    with suppress(ValueError):
+    try:
         value = from_json(value, allow_inf_nan=False)
+    except ValueError:  # log lines may come before it
+        last = from_text(value.rpartition("\n")[2])
+        value = last if isinstance(last, dict) and (settings.answer or last.keys() & {"output", "messages"}) else value
     if settings.answer:
         try:
             value = _at(value, settings.answer)

@@ -4,16 +4,16 @@ from collections.abc import Container
 from random import Random
 from typing import Any
 
-from stepcheck.agents.attempt import Attempt, is_message_list
+from stepcheck.agents.attempt import Attempt
 from stepcheck.agents.capture import Capture, captured
-from stepcheck.agents.merging import merge_spans
-from stepcheck.agents.merging import merge_steps as merge_steps
+from stepcheck.agents.merging import merge_spans, merge_steps
+from stepcheck.agents.results import is_message_list
 from stepcheck.formats.chat import read_messages
 from stepcheck.model.errors import describe
 from stepcheck.model.trace import Trace
 from stepcheck.model.traits import Traits
 from stepcheck.model.values import snapshot
-from stepcheck.runtime.recording import RawStep
+from stepcheck.runtime.recording import RawStep, Recording
 from stepcheck.runtime.tool import declared
 
 _ids = Random()  # not the global generator, which an agent may have seeded
@@ -29,11 +29,11 @@ def trace_of(attempt: Attempt, variant: dict[str, Any] | None) -> Trace:
         "input": snapshot(attempt.turns[0].asked if attempt.turns else job.case.input),
         "status": attempt.status,
         "error": snapshot(attempt.error),
-        "environment_error": snapshot(recording.harness_error),
+        "environment_error": snapshot(recording.harness_error or _mocks_out_of_reach(attempt)),
         "state": recording.told_state if attempt.state is None else attempt.state,
         "started_at": recording.moment(attempt.started),
         "latency_ms": (attempt.ended - attempt.started - attempt.waited) / 1000 if attempt.turns else None,
-        "tools": needed_traits(recording.tools, _expected(attempt)),
+        "tools": needed_traits(recording, _expected(attempt)),
         "calls_unknown": _calls_unknown(attempt) or None,
     }
     capture = captured(recording)
@@ -76,16 +76,25 @@ def _calls_unknown(attempt: Attempt) -> bool:
     return not any(is_message_list(turn.answer) for turn in attempt.turns)
 
 
+def _mocks_out_of_reach(attempt: Attempt) -> str | None:
+    if attempt.subject.is_outside and attempt.job.case.mocks and not attempt.recording.tools:
+        return "the case's mocks can't reach an agent in another process, unless its tools are behind mcp-proxy"
+    return None
+
+
 def _expected(attempt: Attempt) -> set[str]:
     return {wanted.name for wanted in attempt.job.case.expect_tools or ()}
 
 
-def needed_traits(called: dict[str, Traits], expected: Container[str]) -> dict[str, Traits] | None:
+def needed_traits(recording: Recording, expected: Container[str] = ()) -> dict[str, Traits] | None:
     """What grading needs to know and the calls don't say: each call carries only its own `writes`."""
+    called = recording.tools  # a proxy lists all of its tools there
+    made = {step["tool"]["name"] for step in recording.steps if step.get("tool")}
     tools = {
         name: traits
         for name, traits in (declared | called).items()
-        if (traits.model_fields_set - {"writes"} if name in called else name in expected or traits.claims)
+        if (name in expected and name not in made)
+        or (traits.model_fields_set - {"writes"} if name in called else traits.claims)
     }
     return tools or None
 
@@ -103,7 +112,8 @@ def _conversation(attempt: Attempt, capture: Capture) -> dict[str, Any]:
         if is_message_list(output):
             read = read_messages(output)
             told = _since_the_question(read["steps"]) if steps else read["steps"]
-            own, output = merge_steps(own, _from_turn(first_turn, told)), read["output"] or ""
+            own = merge_steps(own, _from_turn(first_turn, told))
+            output = "" if read["output"] is None else read["output"]
         elif attempt.job.case.user and output is not None:
             own = [*own, {"kind": "message", "role": "assistant", "text": output}]
         steps += own

@@ -4,11 +4,10 @@ from typing import Any, Literal
 
 from stepcheck.checks.assessment import Assessment
 from stepcheck.checks.blame import broken_tool, cause_of
-from stepcheck.model.finding import HALLUCINATIONS, Finding
+from stepcheck.model.finding import HALLUCINATIONS, PLAN_ERRORS, Finding
 from stepcheck.model.trial import Trial
 
 _SUCCESS_CRITERIA = ("expected_answer", "expect_output", "expect_state", "expect_tools")
-_PLAN_ERRORS = ("missing_call", "extra_call", "duplicate_call")
 
 
 def verdict(assessment: Assessment, number: int, *, strict: bool = False) -> Trial:
@@ -74,7 +73,7 @@ def hallucination_level(assessment: Assessment) -> Literal["none", "minor", "fat
 
 
 def plan_error(assessment: Assessment) -> bool | None:
-    if any(f.code in _PLAN_ERRORS or (f.layer == "L2" and f.code != "forbidden") for f in assessment.findings):
+    if any(f.code in PLAN_ERRORS or (f.layer == "L2" and f.code != "forbidden") for f in assessment.findings):
         return True
     if assessment.judge_answers:
         return assessment.judge_answers["has_plan_error"]
@@ -109,15 +108,15 @@ def _outcome(assessment: Assessment, failing: list[Finding], success: bool | Non
 
 
 def _why_undecided(assessment: Assessment, success: bool | None, strict: bool) -> str | None:
-    unchecked = assessment.unchecked
+    unchecked, hint = assessment.unchecked, assessment.trace.capture_hint
     if "faults" in unchecked:
         return "a fault never fired, so the agent was not put to that test"
     if assessment.trace.calls_unknown and not {"expect_tools", "forbid", "order"}.isdisjoint(unchecked):
-        return "the agent's calls weren't recorded. Have it return its steps or messages, or use mcp-proxy"
+        return hint or "the agent's calls weren't recorded. Have it return its steps or messages, or use mcp-proxy"
     if None in assessment.judge_answers.values():
         return "the judge left a question open"
     if unchecked and (success is None or strict):
-        return f"could not check {', '.join(unchecked)}"
+        return f"could not check {', '.join(unchecked)}" + (f": {hint}" if hint else "")
     if success is not None:
         return None
     if assessment.review.expectations:

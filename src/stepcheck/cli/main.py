@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from stepcheck._version import __version__
-from stepcheck.cli import auditing, browsing, calibrating, generating, grading, proxying, running, stressing
+from stepcheck.cli import (
+    auditing,
+    browsing,
+    calibrating,
+    comparing,
+    generating,
+    grading,
+    proxying,
+    releasing,
+    running,
+    stressing,
+)
 from stepcheck.model.errors import InputError
 
 app = typer.Typer(
@@ -24,6 +35,8 @@ for command in (running.demo, running.init, running.run, grading.grade):
 app.command("import")(grading.import_)
 app.command()(browsing.runs)
 app.command()(browsing.show)
+for command in (comparing.compare, comparing.ab, releasing.shadow, releasing.rollout):
+    app.command()(command)
 app.command()(stressing.stress)
 app.command()(auditing.audit)
 app.command()(calibrating.calibrate)

@@ -17,6 +17,12 @@ Gates = Annotated[
     list[str] | None, Option("--gate", metavar="GATE", help='Such as "success >= 0.9". Gates decide the exit status.')
 ]
 Strict = Annotated[bool, Option("--strict", help="A trial with anything unchecked is undecided.")]
+Metric = Annotated[
+    str, Option("--metric", metavar="NAME", help="What decides: a rate, a call error, tokens, latency_ms or money.")
+]
+FailOnRegressed = Annotated[bool, Option("--fail-on-regressed", help="Exit 1 if any case regressed.")]
+Since = Annotated[str | None, Option("--since", metavar="PERIOD", help="Such as 12h, 7d or 2026-12-01.")]
+Command = Callable[..., None]
 
 
 def _run_options(
@@ -38,13 +44,17 @@ def _run_options(
     """Only the signature matters."""
 
 
-def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_run_options(*left_out: str) -> Callable[[Command], Command]:
     """Give a command `run`'s options, before `--store`. It swallows them with `**_` and reads them with `typed`."""
-    own = [one for one in inspect.signature(command).parameters.values() if one.kind is not one.VAR_KEYWORD]
-    at = [one.name for one in own].index("store")
-    shared = inspect.signature(_run_options).parameters.values()
-    command.__signature__ = inspect.Signature([*own[:at], *shared, *own[at:]])  # type: ignore[attr-defined]
-    return command
+    shared = [one for one in inspect.signature(_run_options).parameters.values() if one.name not in left_out]
+
+    def decorate(command: Command) -> Command:
+        own = [one for one in inspect.signature(command).parameters.values() if one.kind is not one.VAR_KEYWORD]
+        at = [one.name for one in own].index("store")
+        command.__signature__ = inspect.Signature([*own[:at], *shared, *own[at:]])  # type: ignore[attr-defined]
+        return command
+
+    return decorate
 
 
 def typed(context: Context, *left_out: str) -> Any:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 import typer
 
 if TYPE_CHECKING:
+    from stepcheck.model.comparison import Comparison
     from stepcheck.model.run import Run
     from stepcheck.reports.terminal.layout import Line
     from stepcheck.workflows.keeping import Progress
@@ -78,9 +79,22 @@ class Output:
             self.run(interruption.run)
             raise typer.Exit(INTERRUPTED) from None
 
-    def conclude(self, run: "Run") -> NoReturn:
-        self.run(run)
-        raise typer.Exit(run.exit_status)
+    def conclude(self, run: "Run", comparison: "Comparison | None" = None) -> NoReturn:
+        """With a comparison against a baseline, that decides the status."""
+        if comparison is None:
+            self.run(run)
+            raise typer.Exit(run.exit_status)
+        from stepcheck.reports.changes import notes
+        from stepcheck.reports.terminal.comparison import report
+        from stepcheck.reports.terminal.layout import line
+
+        if self.as_json:
+            sys.stderr.writelines(f"{line(note).plain}\n" for note in notes(comparison))
+            self.document(run.overview() | {"baseline": comparison.overview(), "exit_status": comparison.exit_status})
+        else:
+            self.run(run)
+            self.lines([line(), *report(comparison)])
+        raise typer.Exit(comparison.exit_status)
 
 
 def _as_a_list(lines: Iterable[str]) -> Iterator[str]:
@@ -109,12 +123,10 @@ def _progress_bar() -> Iterator["Progress | None"]:
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
         task = bar.add_task("", total=None)
-        seen = failed = 0
 
         def advance(run: "Run", total: int | None) -> None:
-            nonlocal seen, failed
-            failed += sum(trial.status == "fail" for trial in run.trials[seen:])
-            seen = len(run.trials)
-            bar.update(task, completed=seen, total=total, description=f"[red]{failed} failed" if failed else "")
+            failed = sum(trial.status == "fail" for trial in run.trials)
+            note = f"[red]{failed} failed" if failed else ""
+            bar.update(task, completed=len(run.trials), total=total, description=note)
 
         yield advance

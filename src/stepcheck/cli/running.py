@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context
+from typer import Argument, Context, Option
 
-from stepcheck.cli.options import AsJson, StoreFile, SuiteFile, typed, with_run_options
+from stepcheck.cli.options import AsJson, FailOnRegressed, Metric, StoreFile, SuiteFile, typed, with_run_options
 from stepcheck.cli.output import Output
 
 
@@ -17,7 +17,7 @@ def demo(store: StoreFile = None, as_json: AsJson = False) -> None:
     output = Output(as_json, store)
     shown = run_demo(store)
     if as_json:
-        output.document({"runs": [run.overview() for run in shown.runs]})
+        output.document({"runs": [run.overview() for run in shown.runs], "comparison": shown.comparison.overview()})
     else:
         output.lines(story(shown, store))
 
@@ -39,10 +39,25 @@ def init(
         output.lines(started(written))
 
 
-@with_run_options
-def run(context: Context, suite: SuiteFile, store: StoreFile = None, as_json: AsJson = False, **_: object) -> None:
+@with_run_options()
+def run(
+    context: Context,
+    suite: SuiteFile,
+    baseline: Annotated[str | None, Option(metavar="RUN", help="Fail if worse than this run or exported run.")] = None,
+    metric: Metric = "success",
+    fail_on_regressed: FailOnRegressed = False,
+    store: StoreFile = None,
+    as_json: AsJson = False,
+    **_: object,
+) -> None:
     """Run an agent on a suite, and grade every trial."""
+    from stepcheck.workflows.baseline import against, find_baseline
     from stepcheck.workflows.run import run_with_progress
 
-    output, options = Output(as_json, store), typed(context, "suite", "as_json")
-    output.conclude(output.follow(lambda progress: run_with_progress(suite, options, progress)))
+    output, options = (
+        Output(as_json, store),
+        typed(context, "suite", "as_json", "baseline", "metric", "fail_on_regressed"),
+    )
+    earlier = find_baseline(baseline, metric, fail_on_regressed, store)
+    done = output.follow(lambda progress: run_with_progress(suite, options, progress))
+    output.conclude(done, against(earlier, done, metric, fail_on_regressed) if earlier and done.trials else None)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from stepcheck.workflows.keeping import Progress
 
 
-@with_run_options
+@with_run_options()
 def stress(
     context: Context,
     suite: SuiteFile,

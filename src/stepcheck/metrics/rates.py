@@ -25,6 +25,10 @@ ANSWERS: dict[str, Callable[[Trial], bool | None]] = {
     "plan_error": lambda trial: trial.has_plan_error,
     "tool_misuse": lambda trial: trial.has_tool_misuse,
 }
+GOOD = ("success", "pass", "recall")
+"""The figures of which more is better."""
+GUARDS = ("hallucination", "plan_error", "tool_misuse")
+"""A rise in one of these stops a release, whatever else improved."""
 
 
 def by_case(trials: Iterable[Trial]) -> dict[str, list[Trial]]:

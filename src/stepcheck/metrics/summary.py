@@ -82,6 +82,7 @@ def _exit_status(run: Run, summary: Summary) -> int:
         open_question = any(gate.outcome == "undecided" for gate in summary.gates)
     else:
         failed = summary.status["fail"] > summary.known_failures
-        open_question = bool(summary.status["error"] or summary.status["undecided"])
+        # A shadow run has no success criteria, so undecided is the best that its trials can do.
+        open_question = bool(summary.status["error"] or (summary.status["undecided"] and run.kind != "shadow"))
     left_over = run.options.get("strict") and (run.cases_without_trace or run.traces_without_case)
     return 1 if failed else 3 if open_question or left_over or run.state != "finished" or not summary.trials else 0

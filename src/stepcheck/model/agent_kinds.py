@@ -1,6 +1,7 @@
 """The agents that a suite can name besides a Python function."""
 
 import shlex
+from difflib import get_close_matches
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -51,7 +52,8 @@ def _of_its_kind(value: Any) -> Any:
     kinds: dict[str, type[Written]] = {"url": HttpAgent, "command": CommandAgent, "model": LoopAgent}
     if kind := next((kind for key, kind in kinds.items() if key in value), None):
         return kind.model_validate(value)
-    raise ValueError('expected "module:function", or settings with "url", "command" or "model"')
+    near = (f' Did you mean "{close}"?' for key in value for close in get_close_matches(str(key), kinds, n=1))
+    raise ValueError(f'expected "module:function", or settings with "url", "command" or "model".{next(near, "")}')
 
 
 Agent = Annotated[AgentKind, BeforeValidator(_of_its_kind, json_schema_input_type=AgentKind)]

@@ -11,6 +11,7 @@ Layer = Literal["L1", "L2", "L3", "L4"]
 LAYERS: dict[Layer, str] = {"L1": "result", "L2": "steps", "L3": "calls", "L4": "cost"}
 CALL_ERRORS = ("missing_call", "extra_call", "bad_args", "duplicate_call")
 HALLUCINATIONS = ("unsupported_fact", "false_claim", "judged_hallucination")
+PLAN_ERRORS = ("out_of_order", "loop", "bad_plan", "judged_plan_error", "missing_call", "extra_call", "duplicate_call")
 LAYER_OF: dict[str, Layer] = {
     **dict.fromkeys(("unfinished", "wrong_answer", "wrong_state", "failed_call", "judged_failure"), "L1"),
     **dict.fromkeys(HALLUCINATIONS, "L1"),

@@ -42,12 +42,15 @@ class Run(BaseModel):
     commit: str | None = None
     stepcheck_version: str
     judge: dict[str, Any] | None = None
+    grader: str | None = None
+    """A hash of what the suite adds to the rules: its traits and checks, and `--strict`."""
     options: dict[str, Any] = {}
     gates: list[str] = []
     cases: dict[str, CaseLabel] = Field({}, repr=False)
     cases_without_trace: list[str] = []
     traces_without_case: list[str] = []
     repeated_traces: int = 0
+    capture_hints: list[str] = []
     trials: list[Trial] = Field([], repr=False)
     summary: Summary | None = Field(None, repr=False)
     origin: str | None = Field(None, exclude=True, repr=False)

@@ -69,6 +69,8 @@ class ToolCall(Recorded):
     """The log kept only part of the result."""
     writes: bool | None = None
     mocked: bool | None = None
+    made_up: bool | None = None
+    """A shadow run held the call back, and production had no answer to it."""
     invalid_args: bool | None = None
     """The arguments could not be parsed, or broke the tool's signature or validation."""
     real_result: Any = None
@@ -161,6 +163,8 @@ class Trace(Recorded):
     trace_id: str | None = None
     case_id: str | None = None
     variant: Annotated[dict[str, Any], BeforeValidator(_named)] | None = None
+    canary_key: str | None = None
+    """A hash of the key by which `canary` chose the variant, so that one user's traces count as one user."""
     seed: int | None = None
     input: Any = None
     output: Any = None
@@ -175,6 +179,8 @@ class Trace(Recorded):
     """What the tools' decorators declared, so that the trace grades the same without the agent's code."""
     calls_unknown: bool | None = None
     """Nothing recorded the tool calls, so there may have been any."""
+    capture_hint: str | None = None
+    """What the instrumentation left out, and the setting that records it."""
     steps: list[Step]
 
     @model_validator(mode="after")

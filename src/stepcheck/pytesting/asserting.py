@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from stepcheck.agents.attempt import is_message_list
+from stepcheck.agents.results import is_message_list
 from stepcheck.model.case import Case
 from stepcheck.model.errors import InputError, counted
 from stepcheck.model.trial import Trial

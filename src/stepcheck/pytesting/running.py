@@ -17,7 +17,7 @@ from stepcheck.model.trial import Trial
 from stepcheck.pytesting.telling import run_report
 from stepcheck.store.database import Store
 from stepcheck.store.saving import RunWriter
-from stepcheck.workflows.keeping import _ctrl_c_sets, kept
+from stepcheck.workflows.keeping import ctrl_c_sets, kept
 from stepcheck.workflows.lookup import find_run
 from stepcheck.workflows.plan import Plan
 
@@ -83,7 +83,7 @@ class SuiteRun:
     def _try(self, case_ids: set[str]) -> None:
         self._plan.jobs = [job for job in self._jobs if job.case.case_id in case_ids]
         stop, known = threading.Event(), len(self.run.trials)
-        with chdir(self._runs.folder), Store(self.settings.store) as store, _ctrl_c_sets(stop):
+        with chdir(self._runs.folder), Store(self.settings.store) as store, ctrl_c_sets(stop):
             writer = RunWriter(store, self.run)
             writer.continues = True  # another worker may save the same trial, as with --dist each
             if self.run.run_id not in self._runs.begun:

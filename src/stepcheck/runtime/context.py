@@ -90,7 +90,7 @@ def _submit(pool: ThreadPoolExecutor, work: Callable[..., Any], /, *args: Any, *
 def env() -> Any:
     """The current trial's environment: whatever the suite's `environment` function gave."""
     recording = recording_for("stepcheck.env()")
-    if recording is None:
+    if recording is None or not recording.is_trial:
         raise RuntimeError("stepcheck.env() was called outside a trial")
     if recording.environment is None and recording.listening:
         recording.harness_error = 'stepcheck.env() was called, but there is no environment. Set "environment".'

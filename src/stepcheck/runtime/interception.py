@@ -1,7 +1,6 @@
 """One call to a tool inside a trial: what is recorded, and what a fault or a mock makes of it."""
 
 from contextvars import ContextVar
-from copy import deepcopy
 from random import Random
 from typing import Any, NamedTuple
 
@@ -11,11 +10,14 @@ from stepcheck.model.fields import names_match
 from stepcheck.model.matchers import matches
 from stepcheck.model.traits import Traits
 from stepcheck.model.values import snapshot
+from stepcheck.runtime.dry_run import DryRun
 from stepcheck.runtime.faults import DISTORTIONS, ERRORS
+from stepcheck.runtime.mocking import mocked_error, mocked_result
 from stepcheck.runtime.recording import UNANSWERED, RawStep, Recording, TrialOver
 from stepcheck.runtime.signature import Parameters
 
 _running: ContextVar["Interception | None"] = ContextVar("stepcheck_call", default=None)
+_ASKS_A_PERSON = ("GraphInterrupt", "ApprovalRequired")
 
 
 class Tool(NamedTuple):
@@ -43,6 +45,15 @@ class Interception:
         if (recording.case.faults or recording.case.mocks) and tool.parameters.fit(args, kwargs):
             with recording.lock:
                 self._choose(named)
+        if self.runs and DryRun.active and not DryRun.active.allows(tool.name, tool.traits):
+            self._hold_back(DryRun.active, named)
+
+    def _hold_back(self, dry_run: DryRun, args: dict[str, Any]) -> None:
+        name, self.runs = self._tool.name, False
+        if self._tool.parameters.fit(*self._passed):
+            self._mock, self._call["made_up"] = Mock(name=name, result=dry_run.made_up(name, args)), True
+        else:
+            self._mock = Mock(name=name, error=f"the arguments don't fit {name}")
 
     def _choose(self, args: dict[str, Any]) -> None:
         fault = self._fault = self._next_fault(args)
@@ -64,7 +75,9 @@ class Interception:
 
     def _next_mock(self, args: dict[str, Any]) -> Mock | None:
         """The first that matches. Mocks with the same name and arguments answer in turn, and the last one stays."""
-        mocks = [mock for mock in self._recording.case.mocks if _applies(mock.name, mock.args, self._tool.name, args)]
+        # Some frameworks fill in the defaults that the model left out, and a recorded call may lack them.
+        forms, name = (args, self._tool.parameters.without_defaults(args)), self._tool.name
+        mocks = [one for one in self._recording.case.mocks if any(_applies(one.name, one.args, name, f) for f in forms)]
         if not mocks:
             return None
         series = [mock for mock in mocks if (mock.name, mock.args) == (mocks[0].name, mocks[0].args)]
@@ -77,8 +90,8 @@ class Interception:
         if self._mock:
             call["mocked"] = True
             if self._mock.error is not None:
-                raise RuntimeError(self._mock.error)
-            result = deepcopy(self._mock.result)
+                raise mocked_error(self._mock.error)
+            result = mocked_result(self._mock.result, self._tool.parameters.function)
         if fault and fault.kind != "slow":
             call |= {"fault": fault.kind, "real_result": snapshot(result)}
             if fault.kind in ERRORS:
@@ -109,7 +122,10 @@ class Interception:
         self._step["latency_ms"] = (self._recording.now() - self._started) / 1000
 
     def _record_failure(self, error: BaseException) -> None:
-        if isinstance(error, TrialOver) or type(error).__name__ == "CancelledError":
+        if type(error).__name__ in _ASKS_A_PERSON:  # the framework pauses here, and calls the tool again if allowed
+            self._step |= {"kind": "approval", "approval": {"decision": "pending", "tool": self._tool.name}}
+            del self._step["tool"]
+        elif isinstance(error, TrialOver) or type(error).__name__ == "CancelledError":
             self._call |= UNANSWERED
         else:
             self._call |= {"result": snapshot(describe(error)), "is_error": True}

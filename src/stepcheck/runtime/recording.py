@@ -24,6 +24,8 @@ class TrialOver(BaseException):
 
 
 class Recording:
+    is_trial = True
+
     def __init__(self, case: Case, seed: int, max_steps: int) -> None:
         self.case = case
         self.seed = seed

@@ -49,6 +49,8 @@ def _record(function: str, **fields: Any) -> None:
         Step.model_validate(step)
     except ValueError as error:
         recording.harness_error = f"stepcheck.{function}() was given bad arguments: {' '.join(str(error).split())}"
-        raise
+        if recording.is_trial:
+            raise
+        return
     recording.add(step)
     step["started_at"] -= timedelta(milliseconds=float(step.get("latency_ms") or 0))

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Table, bindparam, delete, exists, insert, sel
 
 from stepcheck.model.run import Run
 from stepcheck.model.trace import Step, Trace
-from stepcheck.model.trial import Graded
+from stepcheck.model.trial import Graded, Trial
 from stepcheck.store.database import Store
 from stepcheck.store.schema import runs, steps, traces, trials
 
@@ -20,11 +20,14 @@ _LARGEST = 2**63 - 1
 
 
 class RunWriter:
-    def __init__(self, store: Store, run: Run, *, production: bool = False) -> None:
-        """A run that the store already has is continued, and a trial that is saved again replaces the old one."""
-        self.store, self._run, self._production = store, run, production
+    def __init__(self, store: Store, run: Run, *, production: bool = False, endless: bool = False) -> None:
+        """A run that the store already has is continued, and a trial that is saved again replaces the old one.
+
+        An `endless` run is never finished, so its traces count as production ones at once.
+        """
+        self.store, self._run, self._production, self._endless = store, run, production, endless
         run.origin = store.url
-        row = {"run_id": run.run_id, "kind": run.kind, "created_at": _utc(run.created_at), **self._description()}
+        row = {"run_id": run.run_id, "kind": run.kind, "created_at": utc(run.created_at), **self._description()}
         with store.writing() as connection:
             reopen = update(runs).where(runs.c.run_id == run.run_id).values(summary=None, **self._description())
             known = connection.scalar(reopen.returning(runs.c.id))
@@ -33,14 +36,15 @@ class RunWriter:
 
     def save(self, batch: Sequence[Graded]) -> None:
         for start in range(0, len(batch), BATCH):
-            self._save(batch[start : start + BATCH])
-        self._run.trials += [trial for trial, _ in batch]
+            self._run.trials += self._save(batch[start : start + BATCH])
 
-    def _save(self, batch: Sequence[Graded]) -> None:
+    def _save(self, batch: Sequence[Graded]) -> list[Trial]:
+        """The trials as stored, so that a secret which a finding quotes isn't printed to a CI log either."""
         scrub = self.store.scrub
         bodies = [scrub(trace.model_dump_json(exclude_none=True)) for _, trace in batch]
         digests = [_digest(body) for body in bodies]
-        verdicts = [scrub(trial.model_dump_json(exclude_defaults=True)) for trial, _ in batch]
+        plain = [trial.model_dump_json(exclude_defaults=True) for trial, _ in batch]
+        verdicts = list(map(scrub, plain))
         with self.store.writing() as connection:
             ids = self._save_traces(
                 connection, {d: (g.trace, b) for d, g, b in zip(digests, batch, bodies, strict=True)}
@@ -49,10 +53,14 @@ class RunWriter:
                 (self._id, trial.case_id, trial.trial, ids[digest], trial.status, trial.cause, verdict)
                 for (trial, _), digest, verdict in zip(batch, digests, verdicts, strict=True)
             ]
-            if self.continues:
+            if self.continues or self._endless:
                 keys = tuple_(trials.c.case_id, trials.c.trial).in_([row[1:3] for row in rows])
                 connection.execute(delete(trials).where(trials.c.run == self._id, keys))
             _insert_rows(connection, trials, rows)
+        return [
+            trial if verdict is before else Trial.model_validate_json(verdict)
+            for (trial, _), before, verdict in zip(batch, plain, verdicts, strict=True)
+        ]
 
     def _save_traces(self, connection: Connection, by_digest: dict[str, tuple[Trace, str]]) -> dict[str, int]:
         """The row id of each trace, stored now or before."""
@@ -80,8 +88,9 @@ class RunWriter:
             "trace_id": trace.trace_id,
             "case_id": trace.case_id,
             "variant": None if variant is None else str(variant),
-            "production": False,
-            "started_at": _utc(started or self._run.created_at),
+            "canary_key": trace.canary_key,
+            "production": self._endless,
+            "started_at": utc(started or self._run.created_at),
             "body": body,
         }
 
@@ -138,7 +147,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _utc(moment: datetime) -> datetime:
+def utc(moment: datetime) -> datetime:
     try:
         return moment.astimezone(UTC).replace(tzinfo=None)
     except OverflowError:  # some loggers write the year 1 for "never"

@@ -28,6 +28,7 @@ traces = Table(
     Column("trace_id", Text, nullable=False, index=True),
     Column("case_id", Text),
     Column("variant", Text),
+    Column("canary_key", Text),
     Column("production", Boolean, nullable=False),
     Column("fingerprint", Text),  # equal for two imports of one trace that were graded with different suites
     Column("started_at", DateTime, nullable=False),

@@ -18,7 +18,7 @@ from stepcheck.metrics.correction import Estimate, corrected, labels_only
 from stepcheck.metrics.rates import ANSWERS, by_case
 from stepcheck.model.case import Case
 from stepcheck.model.errors import InputError, counted
-from stepcheck.model.finding import HALLUCINATIONS
+from stepcheck.model.finding import HALLUCINATIONS, PLAN_ERRORS
 from stepcheck.model.run import Run
 from stepcheck.model.trial import Trial
 from stepcheck.model.values import show
@@ -29,18 +29,7 @@ from stepcheck.workflows.lookup import graded_trials
 ENOUGH_CASES = 30
 ENOUGH_OF_EACH = 5
 
-_CODES = {
-    "hallucination": HALLUCINATIONS,
-    "plan_error": (
-        "out_of_order",
-        "loop",
-        "bad_plan",
-        "judged_plan_error",
-        "missing_call",
-        "extra_call",
-        "duplicate_call",
-    ),
-}
+_CODES = {"hallucination": HALLUCINATIONS, "plan_error": PLAN_ERRORS}
 
 
 class Disagreement(BaseModel):
@@ -179,6 +168,6 @@ def _reason(name: str, trial: Trial) -> str:
         return trial.reason
     if found := [finding for finding in trial.findings if finding.code in _CODES[name]]:
         return "; ".join(f"{finding.code}: {finding.message}" for finding in found)
-    if name in trial.judged:
-        return trial.reason
+    if name in trial.judged and trial.judge and trial.judge.votes:
+        return trial.judge.votes[0].reason
     return "nothing could decide it" if ANSWERS[name](trial) is None else "the rules found none"

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from stepcheck.model.comparison import Comparison
 from stepcheck.model.run import Run
 from stepcheck.model.trial import Graded, Trial
 from stepcheck.store.database import Location
+from stepcheck.workflows.compare import compare
 from stepcheck.workflows.lookup import graded_trials
 from stepcheck.workflows.run import run
 
@@ -17,12 +19,13 @@ class Demo(NamedTuple):
     """The careful agent's, then the careless one's."""
     exhibit: Graded
     """The careless agent's double refund."""
+    comparison: Comparison
 
 
 def run_demo(store: Location) -> Demo:
     runs = [run("demo:shop", variant=name, trials=TRIALS, store=store) for name in ("careful", "careless")]
     exhibit = next(trial for trial in runs[-1].trials if trial.case_id == _EXHIBIT)
-    return Demo(runs, next(graded_trials(runs[-1], [exhibit])))
+    return Demo(runs, next(graded_trials(runs[-1], [exhibit])), compare(*runs))
 
 
 def answer_looks_right(trial: Trial) -> bool:

@@ -7,7 +7,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from stepcheck.formats.suites import read_suite
 from stepcheck.model.case import Case
 from stepcheck.model.errors import InputError, counted
 from stepcheck.model.run import CaseLabel, Run
@@ -18,7 +17,8 @@ from stepcheck.store.database import Location
 from stepcheck.store.saving import RunWriter
 from stepcheck.store.secrets import without_secrets
 from stepcheck.workflows.grading import Grader, Ungraded
-from stepcheck.workflows.inputs import SuiteSource, TraceSource, chosen_cases, load_suite, stream_traces
+from stepcheck.workflows.inputs import SuiteSource, TraceSource, chosen_cases, load_suite, stream_traces, suite_settings
+from stepcheck.workflows.intake import Intake
 from stepcheck.workflows.keeping import Progress, kept, new_run, unless_interrupted
 from stepcheck.workflows.lookup import find_run, graded_trials
 
@@ -78,20 +78,16 @@ def grade_with_progress(
 
 def import_traces(files: Sequence[Path], suite_file: Path | None, location: Location, progress: Progress | None) -> Run:
     """Store traces as production ones, graded by the checks that need no case."""
-    suite = read_suite(suite_file, needs_cases=False) if suite_file else Suite()
+    suite = suite_settings(suite_file)
     run = new_run("import", suite, [], None)
     run.commit, run.gates = None, []
-    blank = Case.model_validate({"case_id": "production"} | suite.defaults)
-    grader, stop = Grader(suite), threading.Event()
-    pairs = (
-        (blank.model_copy(update={"case_id": trace.case_id or trace.trace_id, "input": trace.input}), trace)
-        for trace in stream_traces(files)
-    )
+    intake, stop = Intake(suite), threading.Event()
+    pairs = ((intake.case_for(trace, trace.case_id or trace.trace_id), trace) for trace in stream_traces(files))
     with kept(run, location, stop, production=True) as writer:
-        _grade_all(pairs, grader, writer, run, stop, progress)
+        _grade_all(pairs, intake.grader, writer, run, stop, progress)
         if not run.trials and not stop.is_set():
             raise InputError(f"{', '.join(map(str, files))}: no traces to import")
-        run.cases = dict.fromkeys((trial.case_id for trial in run.trials), CaseLabel.of(blank))
+        run.cases = dict.fromkeys((trial.case_id for trial in run.trials), CaseLabel.of(intake.blank))
     return unless_interrupted(run)
 
 
@@ -166,6 +162,8 @@ def _numbered(pairs: Iterable[tuple[Case, Trace]], run: Run) -> Iterator[Ungrade
             run.repeated_traces += 1
             continue
         seen.add(mark)
+        if trace.capture_hint and trace.capture_hint not in run.capture_hints:
+            run.capture_hints.append(trace.capture_hint)
         if trace.variant:
             trace = trace.model_copy(update={"variant": without_secrets(trace.variant)})
         variants.add(identity(trace.variant))

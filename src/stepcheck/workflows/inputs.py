@@ -36,6 +36,13 @@ def load_suite(source: SuiteSource) -> Suite:
     return build_suite([Record("suite", value)], "suite", Path.cwd())
 
 
+def suite_settings(source: SuiteSource | None) -> Suite:
+    """For work that brings its own cases, so that the suite needs none."""
+    if isinstance(source, str | os.PathLike) and not str(source).startswith("demo:"):
+        return read_suite(Path(source), needs_cases=False)
+    return Suite() if source is None else load_suite(source)
+
+
 def _example(name: str) -> Suite:
     shipped = {f"demo:{path.parent.name}": path for path in sorted(_EXAMPLES.glob("*/cases.yaml"))}
     if name not in shipped:

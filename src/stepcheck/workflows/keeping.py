@@ -1,6 +1,8 @@
 """A run's life in the store: begun before its first trial, and summarised however it ends."""
 
 import gc
+import hashlib
+import json
 import secrets
 import signal
 import subprocess
@@ -16,6 +18,7 @@ from stepcheck.model.case import Case
 from stepcheck.model.errors import InputError
 from stepcheck.model.fields import listed
 from stepcheck.model.gate import Gate
+from stepcheck.model.language_models import function_label
 from stepcheck.model.run import CaseLabel, Run
 from stepcheck.model.suite import Suite
 from stepcheck.store.database import Location, Store, StoreError
@@ -47,10 +50,17 @@ def new_run(kind: str, suite: Suite, cases: Sequence[Case], gates: str | Sequenc
         commit=_commit(suite.folder),
         stepcheck_version=__version__,
         judge=judge_label(suite),
+        grader=_grader_label(suite, bool(fields.get("options", {}).get("strict"))),
         gates=list(dict.fromkeys([*suite.gates, *(Gate.parse(gate).text for gate in listed(gates))])),
         cases={case.case_id: CaseLabel.of(case) for case in cases},
         **fields,
     )
+
+
+def _grader_label(suite: Suite, strict: bool) -> str:
+    traits = {name: one.declared() for name, one in suite.tools.items()}
+    rules = json.dumps([traits, sorted(map(function_label, suite.checks)), strict], sort_keys=True)
+    return hashlib.sha256(rules.encode()).hexdigest()[:16]
 
 
 def _commit(folder: Path) -> str | None:
@@ -63,7 +73,7 @@ def _commit(folder: Path) -> str | None:
 @contextmanager
 def kept(run: Run, location: Location, stop: threading.Event, *, production: bool = False) -> Iterator[RunWriter]:
     """Ctrl-C sets `stop`, so that the block can save what it has. Bad input leaves nothing of the run behind."""
-    with Store(location) as store, _ctrl_c_sets(stop), _rare_collections():
+    with Store(location) as store, ctrl_c_sets(stop), _rare_collections():
         writer = RunWriter(store, run, production=production)
         try:
             yield writer
@@ -83,7 +93,7 @@ def unless_interrupted(run: Run) -> Run:
 
 
 @contextmanager
-def _ctrl_c_sets(stop: threading.Event) -> Iterator[None]:
+def ctrl_c_sets(stop: threading.Event) -> Iterator[None]:
     usual = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(usual):
         yield

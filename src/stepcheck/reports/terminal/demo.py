@@ -6,6 +6,7 @@ from pathlib import Path
 from stepcheck.model.run import Run
 from stepcheck.reports import words
 from stepcheck.reports.again import command, command_for
+from stepcheck.reports.terminal.comparison import decision
 from stepcheck.reports.terminal.failures import failure
 from stepcheck.reports.terminal.layout import Cell, Line, dim, line, table, text
 from stepcheck.reports.terminal.summary import brief
@@ -30,10 +31,13 @@ def story(demo: Demo, store: str | None) -> Iterator[Line]:
         "<>>",
     )
     yield line()
+    yield decision(demo.comparison, "The careless agent")
+    yield line()
     yield text("Next", "bold")
     hints = {
         command(["show", careless.run_id], store): "the careless agent's failures and figures",
         command(["show", trace.trace_id], store): "the double refund, step by step",
+        command(["compare", *(run.run_id for run in demo.runs)], store): "each regression, and where it starts",
         command(["stress", "demo:shop", "--variant", "careless"], store): "break every tool in every way",
         command(["audit", "demo:shop"], store): "how many planted mistakes the suite catches",
         command(["generate", "demo:shop", "-o", "traps.yaml"], None): "trap variants of its cases",

@@ -31,7 +31,7 @@ def worth_showing(run: Run, limit: int | None) -> list[Trial]:
 
 def _unpassed(run: Run) -> list[Trial]:
     """An imported trace has no case to pass, so undecided is the best it can do."""
-    fine = ("pass", "undecided") if run.kind == "import" else ("pass",)
+    fine = ("pass", "undecided") if run.kind in ("import", "shadow") else ("pass",)
     return [trial for trial in run.trials if trial.status not in fine]
 
 

@@ -25,6 +25,7 @@ def upgrade() -> None:
         sa.Column("trace_id", sa.Text, nullable=False, index=True),
         sa.Column("case_id", sa.Text),
         sa.Column("variant", sa.Text),
+        sa.Column("canary_key", sa.Text),
         sa.Column("production", sa.Boolean, nullable=False),
         sa.Column("fingerprint", sa.Text),
         sa.Column("started_at", sa.DateTime, nullable=False),

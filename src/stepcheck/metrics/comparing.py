@@ -1,0 +1,127 @@
+"""How each figure changed between two sets of trials of the same cases, and what to decide from that."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stepcheck.metrics import paired
+from stepcheck.metrics.costs import USAGE_FIELD
+from stepcheck.metrics.rates import ANSWERS, GOOD, GUARDS
+from stepcheck.model.comparison import Change, Decision, Needed
+from stepcheck.model.finding import CALL_ERRORS
+from stepcheck.model.trial import Trial
+
+Pair = tuple[list[Trial], list[Trial]]
+Reading = Callable[[Trial], float | None]
+
+LEVEL = 0.05
+# The guards' part of LEVEL. If they came on top of it, equal agents would be called different more than 5% of the time.
+GUARDS_LEVEL = 0.01
+_SMALL_CHANGE = 0.05
+
+
+def _count_of(code: str) -> Reading:
+    return lambda trial: None if trial.has_tool_misuse is None else sum(f.code == code for f in trial.findings)
+
+
+def _usage(field: str) -> Reading:
+    return lambda trial: None if trial.status == "error" else getattr(trial.usage, field)
+
+
+READINGS: dict[str, Reading] = {
+    **ANSWERS,
+    "recall": lambda trial: trial.recall[0] / trial.recall[1] if trial.recall and trial.recall[1] else None,
+    **{code: _count_of(code) for code in CALL_ERRORS},
+    **{name: _usage(field) for name, field in USAGE_FIELD.items()},
+}
+
+
+class Measured(NamedTuple):
+    """`least` and `most` are each case's difference if its unknown trials went one way, or the other."""
+
+    change: Change
+    least: paired.Differences
+    most: paired.Differences
+
+    @property
+    def moved(self) -> bool:
+        return bool(self.least.any() or self.most.any())
+
+
+def measure(name: str, pairs: Sequence[Pair]) -> Measured:
+    read = READINGS[name]
+    values = [([read(trial) for trial in a], [read(trial) for trial in b]) for a, b in pairs]
+    unknown_a, unknown_b = (sum(pair[side].count(None) for pair in values) for side in (0, 1))
+    change = Change(unknown_a=unknown_a, unknown_b=unknown_b)
+    if name not in ANSWERS:  # an amount has no bounds to put an unknown one between
+        values = [([v for v in a if v is not None], [v for v in b if v is not None]) for a, b in values]
+        values = [(a, b) for a, b in values if a and b]
+    if not any(value is not None for a, b in values for value in (*a, *b)):
+        return Measured(change, np.zeros(0), np.zeros(0))
+    means = np.array([[sum(filter(None, side)) / len(side) for side in pair] for pair in values], dtype=float)
+    more_unknown = np.array([b.count(None) / len(b) - a.count(None) / len(a) for a, b in values])
+    plain = means[:, 1] - means[:, 0]
+    least, most = (np.round(plain + bound(more_unknown, 0), 12) for bound in (np.minimum, np.maximum))
+    change.a, change.b = map(float, means.mean(axis=0))
+    change.delta = round(change.b - change.a, 12)
+    change.p = paired.sign_flip(least) if least.sum() > 0 else paired.sign_flip(most) if most.sum() < 0 else 1.0
+    change.low, change.high = _bounds(name, least, most, change.p)
+    return Measured(change, least, most)
+
+
+def _bounds(name: str, least: paired.Differences, most: paired.Differences, p: float) -> tuple[float, float]:
+    """They never contradict the test about whether the change could be 0."""
+    swing = 0 if name in USAGE_FIELD else 1
+    low, high = paired.interval(least, swing)[0], paired.interval(most, swing)[1]
+    if p > LEVEL:
+        low, high = min(low, 0), max(high, 0)
+    elif least.sum() > 0:
+        low = max(low, 0)
+    else:
+        high = min(high, 0)
+    return (max(low, -1), min(high, 1)) if name in (*ANSWERS, "recall") else (low, high)
+
+
+class Verdict(NamedTuple):
+    decision: Decision
+    by: str
+    """The figure that decided."""
+    level: float
+    """What the deciding figure's p was held against."""
+    could_be_worse: bool
+    """It would be worse if the unknown trials all went against B."""
+
+
+def decide(metric: str, measured: dict[str, Measured]) -> Verdict:
+    guards = [name for name in GUARDS if name != metric and measured[name].moved]
+    level = LEVEL - GUARDS_LEVEL if guards else LEVEL
+    change, least, most = measured[metric]
+    rose = least.sum() > 0
+    is_clear = change.p is not None and change.p <= level
+    if is_clear and rose != (metric in GOOD):
+        return Verdict("worse", metric, level, True)
+    # Holm's first step is the only one that matters here, as one rise is enough. A rise is one tail of p.
+    rises = {name: (measured[name].change.p or 0) / 2 for name in guards if measured[name].least.sum() > 0}
+    if rises and min(rises.values()) <= GUARDS_LEVEL / len(guards):
+        return Verdict("worse", min(rises, key=rises.__getitem__), level, True)
+    against = -least if metric in GOOD else most
+    could_be_worse = change.p is None or (against.sum() > 0 and paired.sign_flip(against) <= level)
+    return Verdict("better" if is_clear else "inconclusive", metric, level, bool(could_be_worse))
+
+
+def needed(name: str, measured: Measured, pairs: Sequence[Pair]) -> Needed | None:
+    """For the change that was seen; for a rate that stood still, for one of five points."""
+    differences = (measured.least + measured.most) / 2
+    if not differences.size or not (delta := abs(measured.change.delta or 0) or _SMALL_CHANGE * (name in ANSWERS)):
+        return None
+    sides = [
+        [value for trial in side if (value := READINGS[name](trial)) is not None] for pair in pairs for side in pair
+    ]
+    spreads = [np.var(side, ddof=1) for side in sides if len(side) > 1]
+    noise, trials = 2 * float(np.mean(spreads)) if spreads else 0.0, round(float(np.mean([len(b) for _, b in pairs])))
+    return Needed(
+        delta=delta,
+        cases=paired.cases_needed(differences, delta),
+        trials=paired.trials_needed(differences, delta, noise, trials),
+    )

@@ -1,0 +1,80 @@
+"""Two runs side by side, and the decision between them."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from stepcheck.model.run import Run
+
+Decision = Literal["better", "worse", "inconclusive"]
+
+
+class Change(BaseModel):
+    """One figure in runs A and B, as a mean over the paired cases. `low` and `high` bound `delta` at 95%."""
+
+    a: float | None = None
+    b: float | None = None
+    delta: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    unknown_a: int = 0
+    unknown_b: int = 0
+
+
+class Parting(BaseModel):
+    """The first place where two traces differ. A side with no step did nothing more, or only answered."""
+
+    step_a: int | None
+    step_b: int | None
+    a: str
+    b: str
+
+
+class Moved(BaseModel):
+    """A case that regressed, was fixed or is flaky, with its good and its known trials on each side."""
+
+    case_id: str
+    a: tuple[int, int]
+    b: tuple[int, int]
+    trace_a: str | None = None
+    trace_b: str | None = None
+    reason: str | None = None
+    """Why the bad trial is bad."""
+    parting: Parting | None = None
+
+
+class Needed(BaseModel):
+    """Roughly what would show a change of `delta` four times in five: so many cases in all, or so many trials each."""
+
+    delta: float
+    cases: int
+    trials: int | None
+
+
+class Comparison(BaseModel):
+    """Run B against run A, paired by case."""
+
+    decision: Decision
+    reason: str
+    metric: str
+    run_a: Run
+    run_b: Run
+    changed: list[str]
+    cases: int
+    metrics: dict[str, Change]
+    regressed: list[str]
+    fixed: list[str]
+    flaky: list[str]
+    moved: list[Moved]
+    added: list[str]
+    removed: list[str]
+    edited: list[str]
+    needed: Needed | None = None
+    warnings: list[str] = []
+    exit_status: int
+
+    def overview(self) -> dict[str, object]:
+        """What `--json` prints."""
+        runs = {"run_a": self.run_a.run_id, "run_b": self.run_b.run_id}
+        return self.model_dump(mode="json", exclude={"run_a", "run_b"}) | runs

@@ -1,0 +1,160 @@
+"""Say whether one run is better or worse than another."""
+
+from typing import Any
+
+from stepcheck.checks.parting import first_parting
+from stepcheck.metrics.rates import ANSWERS, GOOD, by_case
+from stepcheck.model.comparison import Change, Comparison, Moved
+from stepcheck.model.errors import InputError, counted, did_you_mean
+from stepcheck.model.run import Run
+from stepcheck.model.traits import Toolbox
+from stepcheck.model.trial import Trial
+from stepcheck.model.values import identity
+from stepcheck.store.database import Location
+from stepcheck.workflows.lookup import find_run, graded_trials
+
+Pairs = dict[str, tuple[list[Trial], list[Trial]]]
+
+
+def compare(
+    a: str | Run,
+    b: str | Run,
+    *,
+    metric: str = "success",
+    fail_on_regressed: bool = False,
+    confounded: bool = False,
+    store: Location = None,
+) -> Comparison:
+    """Compare run `b` with the earlier run `a`, case by case. `confounded` allows more than one changed variable."""
+    from stepcheck.metrics import comparing
+
+    check_metric(metric)
+    a, b = (run if isinstance(run, Run) else find_run(str(run), store) for run in (a, b))
+    changed = changed_variables(a, b)
+    if len(changed) > 1 and not confounded:
+        raise InputError(f"{confounding(changed)} Change one at a time, or give --confounded.")
+    pairs, left_out = _paired(a, b)
+    trials = list(pairs.values())
+    measured = {name: comparing.measure(name, trials) for name in comparing.READINGS}
+    verdict = comparing.decide(metric, measured)
+    groups, moved = _moved(a, b, pairs, metric if metric in ANSWERS else "success")
+    failed = verdict.decision == "worse" or (fail_on_regressed and bool(groups["regressed"]))
+    is_open = verdict.could_be_worse or a.state != "finished" or b.state != "finished"
+    is_undecided = verdict.decision == "inconclusive"
+    return Comparison(
+        decision=verdict.decision,
+        reason=_reason(verdict.by, measured[verdict.by].change, verdict.level if is_undecided else None),
+        metric=metric,
+        run_a=a,
+        run_b=b,
+        changed=changed,
+        cases=len(pairs),
+        metrics={name: one.change for name, one in measured.items()},
+        moved=moved,
+        needed=comparing.needed(metric, measured[metric], trials) if is_undecided else None,
+        warnings=_warnings(a, b, changed, measured[metric].change, metric),
+        exit_status=1 if failed else 3 if is_open else 0,
+        **groups,
+        **left_out,
+    )
+
+
+def check_metric(metric: str) -> None:
+    from stepcheck.metrics.comparing import READINGS
+
+    if metric not in READINGS:
+        raise InputError(f'no metric "{metric}". {did_you_mean(metric, READINGS)}')
+
+
+def changed_variables(a: Run, b: Run) -> list[str]:
+    before, after = a.variant or {}, b.variant or {}
+    changed = [key for key in before | after if key != "name" and identity(before.get(key)) != identity(after.get(key))]
+    if not changed and a.commit and b.commit and a.commit != b.commit:
+        changed.append("commit")
+    if a.judge != b.judge:
+        changed.append("judge")
+    if (a.stepcheck_version, a.grader) != (b.stepcheck_version, b.grader):
+        changed.append("grader")
+    return changed
+
+
+def confounding(changed: list[str]) -> str:
+    return f"{', '.join(changed[:-1])} and {changed[-1]} changed at once, so a difference can't be put down to one."
+
+
+def _paired(a: Run, b: Run) -> tuple[Pairs, dict[str, Any]]:
+    """An edited case is no longer the same test, so it is left out."""
+    before, after = by_case(a.trials), by_case(b.trials)
+    shared = [case_id for case_id in after if case_id in before]
+    labelled = (case_id for case_id in shared if case_id in a.cases and case_id in b.cases)
+    edited = {case_id: None for case_id in labelled if a.cases[case_id].hash != b.cases[case_id].hash}
+    pairs = {case_id: (before[case_id], after[case_id]) for case_id in shared if case_id not in edited}
+    if not pairs:
+        why = f"every case that they share was edited in between ({next(iter(edited))}, …)" if edited else ""
+        raise InputError(f"runs {a.run_id} and {b.run_id} can't be compared: {why or 'they have no case in common'}")
+    return pairs, {
+        "added": [case_id for case_id in after if case_id not in before],
+        "removed": [case_id for case_id in before if case_id not in after],
+        "edited": list(edited),
+    }
+
+
+def _moved(a: Run, b: Run, pairs: Pairs, rate: str) -> tuple[dict[str, Any], list[Moved]]:
+    """A case whose trials disagree on either side is flaky, and says little about the change by itself."""
+    answer, wanted = ANSWERS[rate], rate in GOOD
+    groups: dict[str, list[str]] = {"regressed": [], "fixed": [], "flaky": []}
+    moved, flipped = [], []
+    for case_id, sides in pairs.items():
+        known = [[trial for trial in side if answer(trial) is not None] for side in sides]
+        before, after = ((sum(answer(trial) == wanted for trial in side), len(side)) for side in known)
+        case = Moved(case_id=case_id, a=before, b=after)
+        if any(0 < good < of for good, of in (before, after)):
+            groups["flaky"].append(case_id)
+        elif all(known) and bool(before[0]) != bool(after[0]):
+            groups["regressed" if before[0] else "fixed"].append(case_id)
+            flipped.append((case, known[0][0], known[1][0]))
+        else:
+            continue
+        moved.append(case)
+    _explain(a, b, flipped)
+    return groups, moved
+
+
+def _explain(a: Run, b: Run, flipped: list[tuple[Moved, Trial, Trial]]) -> None:
+    before = {trial.case_id: trace for trial, trace in graded_trials(a, [one[1] for one in flipped])}
+    after = {trial.case_id: trace for trial, trace in graded_trials(b, [one[2] for one in flipped])}
+    toolbox = Toolbox({})
+    for case, trial_a, trial_b in flipped:
+        case.trace_a, case.trace_b = trial_a.trace_id, trial_b.trace_id
+        case.reason = (trial_b if case.a[0] else trial_a).reason
+        case.parting = first_parting(before[case.case_id], after[case.case_id], toolbox)
+
+
+def _reason(name: str, change: Change, missed_level: float | None) -> str:
+    figure = name.removesuffix("_ms").replace("_", " ")
+    if change.delta is None or change.p is None:
+        return f"no trial's {figure} is known"
+    if not change.delta:
+        return f"{figure} did not change"
+    moved = f"{figure} {'rose' if change.delta > 0 else 'fell'}"
+    p = "p < 0.0001" if change.p < 0.0001 else f"p = {change.p:.2g}"
+    if missed_level is None:
+        return f"{moved} ({p})"
+    how = "chance or the unknown trials" if change.unknown_a or change.unknown_b else "chance"
+    return f"{moved}, by no more than {how} could explain ({p}; it takes {missed_level:.2g})"
+
+
+def _warnings(a: Run, b: Run, changed: list[str], change: Change, metric: str) -> list[str]:
+    warnings = [confounding(changed)] if len(changed) > 1 else []
+    warnings += [f"run {run.run_id} is {run.state}" for run in (a, b) if run.state != "finished"]
+    warnings += [
+        f'the runs were given different "{option}" options'
+        for option in ("agent", "environment", "timeout", "max_steps")
+        if a.kind == b.kind and a.options.get(option) != b.options.get(option)
+    ]
+    if a.run_id == b.run_id:
+        warnings.append("A and B are the same run")
+    if metric in ANSWERS and (change.unknown_a or change.unknown_b):
+        unknown = f"{counted(change.unknown_a, 'trial')} of A and {change.unknown_b:,} of B"
+        warnings.append(f"{metric} is unknown in {unknown}; the interval and p allow for their going either way")
+    return warnings

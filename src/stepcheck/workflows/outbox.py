@@ -1,0 +1,111 @@
+"""Recorded requests on their way to the store: a bounded buffer, and the one thread that empties it."""
+
+import atexit
+import logging
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from stepcheck.runtime.production import ProductionRecording
+
+CAPACITY = 1000
+SECONDS_AT_EXIT = 5
+_PAUSE = 0.2
+_SECONDS_BETWEEN_WARNINGS = 60
+
+log = logging.getLogger("stepcheck")
+
+
+class Destination(NamedTuple):
+    store: str | None
+    suite: str | None
+    folder: Path
+    """Where relative paths start, whatever the application's working folder is by the time they are opened."""
+
+    @classmethod
+    def of(cls, store: Any, suite: Any) -> Self:
+        store = store or os.environ.get("STEPCHECK_STORE")
+        return cls(store and os.fspath(store), suite and os.fspath(suite), Path.cwd())
+
+
+class Parcel(NamedTuple):
+    recording: ProductionRecording
+    about: dict[str, Any]
+    output: Any
+    mask: list[str]
+    to: Destination
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._waiting: deque[Parcel] = deque()
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._hurry, self._idle = threading.Event(), threading.Event()
+        self._idle.set()
+        self._warned = -float(_SECONDS_BETWEEN_WARNINGS)
+        self._lost, self._why = 0, ""
+
+    def post(self, pack: Callable[[], Parcel]) -> None:
+        try:
+            parcel = pack()
+            with self._lock:
+                if len(self._waiting) >= CAPACITY:
+                    raise OverflowError(f"{CAPACITY:,} are already waiting for the store")
+                self._waiting.append(parcel)
+                self._idle.clear()
+                if not self._thread:
+                    thread = threading.Thread(target=self._work, name="stepcheck-record", daemon=True)
+                    thread.start()
+                    self._thread = thread
+        except Exception as error:
+            self._lose(1, error)
+
+    def _work(self) -> None:
+        while True:
+            self._hurry.wait(_PAUSE)  # so that busy code is saved in batches
+            with self._lock:
+                if not self._waiting:
+                    self._thread = None
+                    self._idle.set()
+                    return
+                parcels, self._waiting = self._waiting, deque()
+            for destination, alike in groupby(parcels, lambda parcel: parcel.to):
+                batch = list(alike)
+                try:
+                    from stepcheck.workflows.delivery import deliver
+
+                    deliver(batch, destination, self._lose)
+                except Exception as error:
+                    self._lose(len(batch), error)
+
+    def _lose(self, count: int, error: Exception) -> None:
+        self._lost, self._why = self._lost + count, str(error) or type(error).__name__
+        if time.monotonic() - self._warned >= _SECONDS_BETWEEN_WARNINGS:
+            self._warn()
+
+    def _warn(self) -> None:
+        lost, self._lost, self._warned = self._lost, 0, time.monotonic()
+        log.warning("stepcheck.record lost %d of its traces: %s", lost, self._why)
+
+    def flush(self, seconds: float = SECONDS_AT_EXIT) -> None:
+        self._hurry.set()
+        if not self._idle.wait(seconds):
+            self._lost, self._why = self._lost + max(1, len(self._waiting)), "the store didn't take them in time"
+        self._hurry.clear()
+        if self._lost:
+            self._warn()
+
+
+outbox = Outbox()
+atexit.register(outbox.flush)
+if hasattr(os, "register_at_fork"):  # a forked worker has no thread, and its parent still has the parcels
+    os.register_at_fork(after_in_child=outbox._start_afresh)
