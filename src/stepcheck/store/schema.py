@@ -68,3 +68,17 @@ steps = Table(
     Column("fault", Text),
     sqlite_with_rowid=False,
 )
+
+# What `serve` received. A trace is built again from these whenever more of it arrives.
+spans = Table(
+    "spans",
+    metadata,
+    Column("trace_id", Text, primary_key=True),
+    Column("span_id", Text, primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+# Received traces that still await their root span or the judge.
+unsettled = Table(
+    "unsettled", metadata, Column("trace_id", Text, primary_key=True), Column("received_at", DateTime, nullable=False)
+)

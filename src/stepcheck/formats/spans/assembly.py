@@ -40,20 +40,28 @@ def _steps(nodes: list[Node], calls: list[Call]) -> Iterator[dict[str, Any]]:
     turns = {node: turn for turn, node in enumerate(node for node in nodes if node.says.kind == "model")}
     placed: dict[Node | None, list[Call]] = {}
     for call in _made(nodes, calls):
-        placed.setdefault(call.node or call.model, []).append(call)
+        # Clocks differ between machines, and a call did come before the prompt that holds its result.
+        misdated = call.node and call.shown_to and call.node.start > call.shown_to.start
+        placed.setdefault(call.shown_to if misdated else call.node or call.model, []).append(call)
     dialogue = Dialogue()
     for node in nodes:
+        here = placed.get(node, [])
+        yield from (_tool_step(call, turns) for call in here if call.shown_to is node)
         if node in turns:
             says, whose = node.says, _known({"turn": turns[node], "agent": node.agent or node.says.agent})
             yield from () if node.in_a_tool else dialogue.heard(node)
             used = {"model": says.model, "prompt_version": says.prompt_version, "tokens": says.tokens}
             yield _known({"kind": "model", **whose, **_of_the_span(node), **used, "cost": says.cost})
             yield from () if node.in_a_tool else (step | whose for step in dialogue.said(node))
-        for call in placed.get(node, ()):
-            caller = call.model or node
-            whose = {"turn": turns.get(caller), "agent": caller.agent or caller.says.agent}
-            timed = _of_the_span(call.node) if call.node else {}
-            yield _known({"kind": "tool", **whose, **timed, "tool": _known(call.tool())})
+        yield from (_tool_step(call, turns) for call in here if call.shown_to is not node)
+
+
+def _tool_step(call: Call, turns: dict[Node, int]) -> dict[str, Any]:
+    caller = call.model or call.node
+    assert caller
+    whose = {"turn": turns.get(caller), "agent": caller.agent or caller.says.agent}
+    timed = _of_the_span(call.node) if call.node else {}
+    return _known({"kind": "tool", **whose, **timed, "tool": _known(call.tool())})
 
 
 def _made(nodes: list[Node], calls: list[Call]) -> list[Call]:

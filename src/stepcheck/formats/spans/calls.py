@@ -20,6 +20,8 @@ class Call:
     request: Request | None = None
     node: Node | None = None
     reply: Reply | None = None
+    shown_to: Node | None = None
+    """The model call whose prompt first held the reply."""
 
     @property
     def name(self) -> str:
@@ -100,7 +102,8 @@ def _asked_for(node: Node, candidates: list[Call]) -> Call | None:
         same_id = call_id is not None and call_id == call.request.call_id
         return same_id, _same_arguments(call.request.args, given), call.model.owner is node.owner, call.model.start
 
-    return max(candidates, key=fit, default=None)
+    # A call that was answered before this span started is another one, unless their clocks differ.
+    return max((call for call in candidates if not call.reply or any(fit(call)[:2])), key=fit, default=None)
 
 
 def _same_arguments(asked: Any, given: Any) -> bool:
@@ -128,7 +131,7 @@ def _take_replies(model: Node, unanswered: list[Call]) -> list[Call]:
     for reply in replies:
         fitting = [call for call in unanswered if not call.reply and _answers(reply, call)]
         if call := max(fitting, key=lambda call: call.model.start if call.model else 0, default=None):
-            call.reply = reply
+            call.reply, call.shown_to = reply, model
     return [call for call in unanswered if not call.reply]
 
 

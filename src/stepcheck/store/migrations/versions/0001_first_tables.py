@@ -1,4 +1,4 @@
-"""Runs, traces, trials, steps and the judge's cache."""
+"""The tables of the first release."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -57,4 +57,15 @@ def upgrade() -> None:
     )
     op.create_table(
         "judge_cache", sa.Column("key", sa.Text, primary_key=True), sa.Column("reply", sa.Text, nullable=False)
+    )
+    op.create_table(
+        "spans",
+        sa.Column("trace_id", sa.Text, primary_key=True),
+        sa.Column("span_id", sa.Text, primary_key=True),
+        sa.Column("body", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "unsettled",
+        sa.Column("trace_id", sa.Text, primary_key=True),
+        sa.Column("received_at", sa.DateTime, nullable=False),
     )
