@@ -82,3 +82,13 @@ spans = Table(
 unsettled = Table(
     "unsettled", metadata, Column("trace_id", Text, primary_key=True), Column("received_at", DateTime, nullable=False)
 )
+
+# What people said of a trace on the labelling page. It is about the trace, so it serves every run that grades it.
+labels = Table(
+    "labels",
+    metadata,
+    Column("trace", ForeignKey("traces.id"), primary_key=True),
+    Column("is_task_success", Boolean),
+    Column("has_hallucination", Boolean),
+    Column("has_plan_error", Boolean),
+)

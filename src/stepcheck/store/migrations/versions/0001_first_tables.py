@@ -69,3 +69,10 @@ def upgrade() -> None:
         sa.Column("trace_id", sa.Text, primary_key=True),
         sa.Column("received_at", sa.DateTime, nullable=False),
     )
+    op.create_table(
+        "labels",
+        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id"), primary_key=True),
+        sa.Column("is_task_success", sa.Boolean),
+        sa.Column("has_hallucination", sa.Boolean),
+        sa.Column("has_plan_error", sa.Boolean),
+    )
