@@ -17,6 +17,7 @@ from stepcheck.cli import (
     proxying,
     releasing,
     running,
+    serving,
     stressing,
 )
 from stepcheck.model.errors import InputError
@@ -41,6 +42,7 @@ app.command()(stressing.stress)
 app.command()(auditing.audit)
 app.command()(calibrating.calibrate)
 app.command()(generating.generate)
+app.command()(serving.serve)
 app.command()(proxying.mcp_proxy)
 app.add_typer(browsing.export, name="export")
 

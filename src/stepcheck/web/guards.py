@@ -1,0 +1,138 @@
+"""Who may reach the server, and what a browser may do with its pages."""
+
+import base64
+import hashlib
+import hmac
+import ipaddress
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from stepcheck.model.errors import InputError
+from stepcheck.model.values import show
+from stepcheck.web.replies import is_otlp, refusal
+
+TOKEN_VARIABLE = "STEPCHECK_TOKEN"
+_TOKEN = re.compile(r"[!-~]{16,}")
+_AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::[0-9]{1,5})?")
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; "
+        "img-src 'self' data:; font-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+        "frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Referrer-Policy": "same-origin",  # under no-referrer, a browser posts our own forms with `Origin: null`
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    host: str = "127.0.0.1"
+    """The address that the server binds."""
+    names: frozenset[str] = frozenset()
+    """Other host names that it is reached by."""
+    token: str | None = field(default=None, repr=False)
+
+
+def access_for(host: str, names: Iterable[str] = (), token: str | None = None) -> Access:
+    token = (token or "").strip() or None
+    if not token and not _is_loopback(host):
+        raise InputError(
+            f"--host {host}: other machines could read and add traces there, so it needs a token. "
+            f"Set {TOKEN_VARIABLE} to a long random text."
+        )
+    if token and not _TOKEN.fullmatch(token):
+        raise InputError(f"{TOKEN_VARIABLE}: a token is at least 16 ASCII characters, with no spaces")
+    allowed = {name: _host_name(name) for name in names}
+    for name in allowed:
+        if not allowed[name]:
+            raise InputError(f"--allow-host {name}: give a host name alone, such as traces.example.com")
+    return Access(host, frozenset(allowed.values()), token)
+
+
+class Guards:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        await (self._refusal(Request(scope)) or self._app)(scope, receive, with_headers)
+
+    def _refusal(self, request: Request) -> Response | None:
+        headers = request.headers
+        if not self._is_ours(_host_name(host := headers.get("host", ""))):
+            how = "Start it with --allow-host NAME to add a name."
+            return refusal(request, 403, f"This server doesn't answer to the host {show(host)}. {how}")
+        if request.method not in ("GET", "HEAD") and not self._is_from_our_pages(headers):
+            return refusal(request, 403, "This request came from a page of another site.")
+        if self._access.token and not _holds(self._access.token, headers.get("authorization", "")):
+            scheme = "Bearer" if is_otlp(request) else "Basic"
+            how = "Send it as `Authorization: Bearer TOKEN`; in a browser, give it as the password, with any user name."
+            challenge = {"WWW-Authenticate": f'{scheme} realm="stepcheck"'}
+            return refusal(request, 401, f"This server needs its token. {how}", challenge)
+        return None
+
+    def _is_ours(self, name: str) -> bool:
+        """DNS rebinding needs a name, so a server on the network answers to any bare address."""
+        if _is_loopback(name) or (name and name in (*self._access.names, self._access.host.lower())):
+            return True
+        return not _is_loopback(self._access.host) and _address(name) is not None
+
+    def _is_from_our_pages(self, headers: Headers) -> bool:
+        """Or from no page at all: only browsers send these headers."""
+        if headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+            return False
+        if "origin" not in headers:
+            return True
+        authority = headers["origin"].lower().partition("://")[2]
+        # A proxy may have replaced the Host that the browser sent.
+        return authority == headers["host"].lower() or _host_name(authority) in self._access.names
+
+
+def _holds(token: str, authorization: str) -> bool:
+    scheme, _, credentials = authorization.partition(" ")
+    given = credentials.strip().encode()
+    if scheme.lower() == "basic":
+        try:
+            given = base64.b64decode(given).partition(b":")[2]
+        except ValueError:
+            return False
+    elif scheme.lower() != "bearer":
+        return False
+    # Digests, so that the time taken doesn't tell the token's length either.
+    return hmac.compare_digest(hashlib.sha256(given).digest(), hashlib.sha256(token.encode()).digest())
+
+
+def _host_name(authority: str) -> str:
+    found = _AUTHORITY.fullmatch(authority.lower())
+    return (found[1] or found[2]).removesuffix(".") if found else ""
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def _is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host.lower() == "localhost"
