@@ -77,8 +77,8 @@ def test_a_mistake_is_one_line_with_file_place_and_cause(project, content, cause
     assert cause in message
 
 
-@pytest.mark.parametrize(("name", "remedy"), [("t.jsonl.gz", "Unpack it"), ("t.xlsx", "JSON Lines")])
+@pytest.mark.parametrize(("name", "remedy"), [("t.zip", "Unpack it"), ("t.xlsx", "JSON Lines")])
 def test_a_kind_of_file_that_is_not_read_says_so(project, name, remedy):
-    (project.path / name).write_bytes(b"\x1f\x8b\x08")
+    (project.path / name).write_bytes(b"PK\x03\x04")
     with pytest.raises(InputError, match=remedy):
         load_traces(name)

@@ -6,7 +6,7 @@ from typing import Any
 from stepcheck.formats.spans.calls import Call, calls_in
 from stepcheck.formats.spans.dialogue import Dialogue
 from stepcheck.formats.spans.outcome import outcome_of
-from stepcheck.formats.spans.payloads import name_in
+from stepcheck.formats.spans.payloads import name_in, object_in
 from stepcheck.formats.spans.settings import setting_for
 from stepcheck.formats.spans.span import Span
 from stepcheck.formats.spans.tree import Node, timing, tree_of
@@ -67,7 +67,15 @@ def _tool_step(call: Call, turns: dict[Node, int]) -> dict[str, Any]:
 def _made(nodes: list[Node], calls: list[Call]) -> list[Call]:
     """A request with no span and no reply never ran, unless nothing but the model's client was instrumented."""
     only_models = _only_models(nodes)
-    return [call for call in calls if (call.node or call.reply or only_models) and not call.is_the_answer]
+    # LangChain has the model give a structured answer by calling a tool that is named after its schema.
+    answers = [object_in(node.says.returned).get("structured_response") for node in nodes if node.says.kind != "tool"]
+    answers = [answer for answer in answers if answer is not None]
+    return [
+        call
+        for call in calls
+        if not call.is_the_answer
+        and (call.node or (call.request and call.request.args not in answers and (call.reply or only_models)))
+    ]
 
 
 def _only_models(nodes: list[Node]) -> bool:

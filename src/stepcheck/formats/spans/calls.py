@@ -1,16 +1,19 @@
 """The tool calls of a trace, from three witnesses: a model's request, the tool's span, and the reply a model saw."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 from stepcheck.formats.spans import payloads
-from stepcheck.formats.spans.content import Reply, Request
+from stepcheck.formats.spans.content import Message, Reply, Request
 from stepcheck.formats.spans.tree import Node
 from stepcheck.model.values import as_text
 
 # The tools through which a framework has the model give its answer, by a word in the instrumentation's name.
 _ANSWERING = {"smolagents": "final_answer", "pydantic-ai": "final_result"}
+# A framework refuses a call to a tool that it doesn't have in these words, and makes no span of it.
+_NO_SUCH_TOOL = re.compile(r"Unknown tool|Error: \S+ is not a valid tool|Tool \S+ not found")
 
 
 @dataclass(slots=True, eq=False)
@@ -33,24 +36,27 @@ class Call:
         return any(word in scope and self.name == name for word, name in _ANSWERING.items() for scope in scopes)
 
     def tool(self) -> dict[str, Any]:
-        error = self.node.error if self.node else None
-        returned = _returned(self.node) if self.node else None
-        failed = bool(error or (self.reply and self.reply.failed))
-        failed = failed or payloads.says_it_failed(payloads.tool_message(returned))
+        returned, error = (_returned(self.node), self.node.error) if self.node else (None, None)
         results = (payloads.result(returned), self.reply.result if self.reply else None, error)
-        known = [result for result in results if result is not None]
-        result = min(known, key=payloads.is_cut_off, default=None)
+        result = min((one for one in results if one is not None), key=payloads.is_cut_off, default=None)
+        failed = bool(error) or payloads.says_it_failed(payloads.tool_message(returned)) or self._reply_is_an_error()
         # With no result on record, "it didn't fail" would make grading take the evidence for complete.
-        outcome = {"is_error": failed if failed or known else None, "truncated": payloads.is_cut_off(result) or None}
-        return {"name": self.name, "result": result} | outcome | self._arguments()
+        is_error = True if failed else False if self.node and result is not None else None
+        outcome = {"result": result, "is_error": is_error, "truncated": payloads.is_cut_off(result) or None}
+        return {"name": self.name} | outcome | self._arguments(failed)
 
-    def _arguments(self) -> dict[str, Any]:
+    def _reply_is_an_error(self) -> bool:
+        if not self.reply:
+            return False
+        return self.reply.failed or (not self.node and bool(_NO_SUCH_TOOL.match(str(self.reply.result))))
+
+    def _arguments(self, failed: bool) -> dict[str, Any]:
         ran, asked = _given(self.node) if self.node else None, self.request.args if self.request else None
-        if named := [args for args in (ran, asked) if isinstance(args, dict)]:
-            return {"args": named[0] or named[-1]}
-        if isinstance(asked, str) and asked.lstrip().startswith("{") and not (self.node and not self.node.error):
+        if isinstance(asked, str) and asked.lstrip().startswith("{") and (failed or not self.node):
             return {"args": asked, "invalid_args": True, "is_error": True}
-        return {"args": None if payloads.is_cut_off(asked) else asked}
+        named = [args for args in (ran, asked) if isinstance(args, dict)]
+        args = (named[0] or named[-1]) if named else None if payloads.is_cut_off(asked) else asked
+        return {"args": args, "invalid_args": self.node.says.invalid_args if self.node else None}
 
 
 def calls_in(nodes: list[Node]) -> list[Call]:
@@ -61,12 +67,12 @@ def calls_in(nodes: list[Node]) -> list[Call]:
     unanswered: list[Call] = []
     for node in nodes:
         if node.says.kind == "model":
-            unanswered = _take_replies(node, unanswered)
+            unanswered = _take_replies(node, node.says.prompt, unanswered)
             new = [Call(node, request) for message in node.says.completion for request in message.requests]
             for call in new:
                 asked[call.name].append(call)
             calls += new
-            unanswered += new
+            unanswered += _take_replies(None, node.says.completion, new)  # a provider's own tools answer at once
             latest[node.owner] = node
         elif node.says.kind == "tool":
             if waiting := _asked_for(node, [call for call in asked[node.name] if not call.node]):
@@ -121,10 +127,10 @@ def _unasked(node: Node, earlier: list[Call], last_model: Node | None) -> Call:
     return Call(model=last_model if requested else None, node=node)
 
 
-def _take_replies(model: Node, unanswered: list[Call]) -> list[Call]:
-    """Gives calls the replies in a prompt, the latest first, as ids do repeat. Returns the calls still without."""
+def _take_replies(model: Node | None, messages: list[Message], unanswered: list[Call]) -> list[Call]:
+    """Gives calls the replies in the messages, the latest first, as ids do repeat. Returns the calls still without."""
     replies: list[Reply] = []
-    for message in reversed(model.says.prompt if unanswered else ()):
+    for message in reversed(messages if unanswered else ()):
         replies[:0] = message.replies
         if message.requests:
             break

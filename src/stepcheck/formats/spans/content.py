@@ -9,6 +9,7 @@ from typing import Any
 
 from stepcheck.formats.spans import payloads
 from stepcheck.formats.spans.payloads import decoded, first, list_in, name_in, object_in
+from stepcheck.model.values import as_text
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -25,6 +26,7 @@ _REPLIES = (
 )  # fmt: skip
 _THOUGHTS = ("reasoning", "thinking")
 _CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId", "id")
+_OF_AN_ENVELOPE = {*_HOLDERS, "role", "content", "text", "tool_calls", "model", "usage", "lc", "object"}
 _DEEPEST = 8
 
 
@@ -67,6 +69,8 @@ def messages_in(value: Any, role: str | None = None, _depth: int = 0) -> list[Me
         found = _in_object(payloads.langchain_fields(value), role, _depth) if isinstance(value, dict) else []
     if found or role is None or payloads.is_cut_off(value):
         return found
+    if isinstance(value, dict) and value and not value.keys() & _OF_AN_ENVELOPE and "parts" not in value:
+        return [Message(role, as_text(value))]  # an answer in JSON
     return [message] if (message := message_of(role, value)) != Message(role) else []
 
 

@@ -21,6 +21,7 @@ class Reading:
     """A tool's arguments, or an agent's input."""
     returned: Any = None
     failed: bool | None = None
+    invalid_args: bool | None = None
     call_id: str | None = None
     model: str | None = None
     prompt_version: str | None = None

@@ -34,6 +34,7 @@ def read(span: Span) -> Reading | None:
         given=decoded(first(found, "gen_ai.tool.call.arguments", "tool_arguments")),
         returned=decoded(first(found, "gen_ai.tool.call.result", "tool_response", "final_result")),
         failed=found.get("gen_ai.tool.status") == "error" or None,
+        invalid_args=found.get("pydantic_ai.tool.failure_stage") == "validation" or None,
         call_id=name_in(found, "gen_ai.tool.call.id"),
         model=name_in(found, "gen_ai.response.model", "gen_ai.request.model"),
         tokens=tokens_of(

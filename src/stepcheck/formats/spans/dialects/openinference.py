@@ -30,7 +30,7 @@ def read(span: Span) -> Reading | None:
     )
     if kind == "model":
         reading.prompt = _messages(found, "llm.input_messages", "user")
-        reading.completion = _messages(found, "llm.output_messages", "assistant")
+        reading.completion = _completion(found)
     reading.with_payloads(first(found, "input.value"), first(found, "output.value"))
     if kind == "tool":
         reading.given = _named(reading.given, object_in(found.get("tool.parameters")))
@@ -42,6 +42,16 @@ def read(span: Span) -> Reading | None:
 def _messages(attributes: dict[str, Any], prefix: str, role: str) -> list[Message]:
     listed = [object_in(object_in(item).get("message")) for item in unflattened(attributes, prefix)]
     return messages_in([{"role": role} | message for message in listed])
+
+
+def _completion(attributes: dict[str, Any]) -> list[Message]:
+    listed = _messages(attributes, "llm.output_messages", "assistant")
+    for request in (request for message in listed for request in message.requests):
+        if request.args is None:
+            request.args = {}  # the attribute is left out when there are no arguments
+    # So is a call whose arguments are broken, which only the whole response has.
+    whole = messages_in(first(attributes, "output.value"))
+    return max(listed, whole, key=lambda messages: sum(len(message.requests) for message in messages))
 
 
 def _named(given: Any, schema: dict[str, Any]) -> Any:
