@@ -16,6 +16,7 @@ from stepcheck.cli import (
     grading,
     proxying,
     releasing,
+    reporting,
     running,
     serving,
     stressing,
@@ -36,6 +37,7 @@ for command in (running.demo, running.init, running.run, grading.grade):
 app.command("import")(grading.import_)
 app.command()(browsing.runs)
 app.command()(browsing.show)
+app.command()(reporting.report)
 for command in (comparing.compare, comparing.ab, releasing.shadow, releasing.rollout):
     app.command()(command)
 app.command()(stressing.stress)

@@ -1,0 +1,116 @@
+"""A run as JUnit XML: a test for each trial and each gate, and one for the run itself if it is incomplete."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from stepcheck.model.run import Run
+from stepcheck.model.summary import GateResult
+from stepcheck.model.trial import Graded, Trial
+from stepcheck.model.values import shorten
+from stepcheck.reports import words
+from stepcheck.reports.again import command_for
+from stepcheck.reports.terminal.failures import failure
+from stepcheck.workflows.lookup import graded_trials
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_LONGEST = 1000
+
+
+class _Test(NamedTuple):
+    name: str
+    tag: str | None = None
+    """`failure`, `error` or `skipped`. A test without one passed."""
+    kind: str = ""
+    message: str = ""
+    details: str = ""
+    seconds: float = 0
+
+
+def junit_report(run: Run) -> str:
+    assert run.summary
+    subject = words.subject(run)
+    groups = {
+        subject: [*_trials(run), *_gaps(run)],
+        f"{subject}, gates": [_gate(gate) for gate in run.summary.gates],
+    }
+    root = Element("testsuites", _totals([test for tests in groups.values() for test in tests]), name="stepcheck")
+    del root.attrib["skipped"]  # Jenkins's schema has it on a suite only
+    root.extend(_suite(run, name, tests) for name, tests in groups.items() if tests)
+    indent(root)
+    written = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], tostring(root, encoding="unicode"))
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{written}\n'
+
+
+def _trials(run: Run) -> Iterator[_Test]:
+    trials_of = Counter(trial.case_id for trial in run.trials)
+
+    def details(graded: Graded) -> str:
+        lines = failure(graded, trials_of[graded.trial.case_id], command_for(run, graded.trial, None))
+        return "\n".join(shorten(line.plain, _LONGEST) for line in lines)
+
+    unpassed = graded_trials(run, [trial for trial in run.trials if trial.status != "pass"])
+    told = {(graded.trial.case_id, graded.trial.trial): details(graded) for graded in unpassed}
+    for trial in run.trials:
+        # The first trial keeps the bare name, so that a CI system's history survives a change of --trials.
+        name = f"{trial.case_id} [trial {trial.trial + 1}]" if trial.trial else trial.case_id
+        seconds = (trial.usage.latency_ms or 0) / 1000
+        yield _Test(name, *_ending(run, trial), trial.reason, told.get((trial.case_id, trial.trial), ""), seconds)
+
+
+def _ending(run: Run, trial: Trial) -> tuple[str | None, str]:
+    match trial.status:
+        case "pass":
+            return None, ""
+        case "fail":
+            return ("skipped", "known failure") if trial.known_failure else ("failure", trial.cause or "fail")
+        case "error":
+            return "error", trial.cause or "environment"
+    # CI systems show a skipped test as green. That suits only traces which had no case to pass.
+    return "skipped" if run.kind in ("import", "shadow") else "error", "undecided"
+
+
+def _gaps(run: Run) -> Iterator[_Test]:
+    """Without these, a run that stopped after its passing trials would look like a passing one."""
+    if run.state != "finished":
+        yield _Test("(the run finished)", "error", run.state, run.stopped_because or f"the run is {run.state}")
+    elif not run.trials:
+        yield _Test("(the run has trials)", "error", "undecided", "the run has no trials")
+    if notes := words.left_over(run):
+        is_error = run.options.get("strict") and (run.cases_without_trace or run.traces_without_case)
+        yield _Test("(cases and traces joined)", "error" if is_error else "skipped", "left over", "; ".join(notes))
+
+
+def _gate(gate: GateResult) -> _Test:
+    tag = {"held": None, "broken": "failure", "undecided": "error"}[gate.outcome]
+    figure = "unknown" if gate.value is None else f"{gate.value:,.6g}"
+    return _Test(gate.gate, tag, f"gate {gate.outcome}", f"{gate.gate} is {gate.outcome}: it is {figure}")
+
+
+def _suite(run: Run, name: str, tests: Sequence[_Test]) -> Element:
+    started = f"{run.created_at.astimezone(UTC):%Y-%m-%dT%H:%M:%S}"
+    suite = Element("testsuite", {"name": name, **_totals(tests), "timestamp": started})
+    properties = SubElement(suite, "properties")
+    for key, value in (("run_id", run.run_id), ("commit", run.commit), ("stepcheck", run.stepcheck_version)):
+        if value:
+            SubElement(properties, "property", name=key, value=value)
+    group = name.replace(".", "_")  # a dot in a class name is read as the end of a package
+    for test in tests:
+        case = SubElement(suite, "testcase", classname=group, name=test.name, time=f"{test.seconds:.3f}")
+        if not test.tag:
+            continue
+        message = words.one_line(test.message, _LONGEST)
+        said = (
+            {"message": f"{test.kind}: {message}"} if test.tag == "skipped" else {"type": test.kind, "message": message}
+        )
+        SubElement(case, test.tag, said).text = test.details or message
+    return suite
+
+
+def _totals(tests: Sequence[_Test]) -> dict[str, str]:
+    tags = Counter(test.tag for test in tests)
+    counts = {"tests": len(tests), "failures": tags["failure"], "errors": tags["error"], "skipped": tags["skipped"]}
+    return {key: str(n) for key, n in counts.items()} | {"time": f"{sum(test.seconds for test in tests):.3f}"}

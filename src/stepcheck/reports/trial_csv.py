@@ -1,0 +1,48 @@
+"""A run's trials as a table for a spreadsheet. An empty cell is an unknown."""
+
+from collections import Counter
+
+from stepcheck.formats.excel_csv import Value, excel_csv
+from stepcheck.model.finding import CALL_ERRORS, Finding
+from stepcheck.model.run import CaseLabel, Run
+from stepcheck.model.trial import Graded, Usage
+from stepcheck.model.values import as_text
+from stepcheck.workflows.lookup import graded_trials
+
+COLUMNS = (
+    "case_id", "trial", "status", "known_failure", "failed_layer", "cause", "reason",
+    "is_task_success", "has_hallucination", "hallucination_level", "has_plan_error", "has_tool_misuse", "decided_by",
+    *CALL_ERRORS, *Usage.model_fields, "category", "difficulty", "tags",
+    "input", "answer", "findings", "unchecked", "errors", "seed", "trace_id", "run_id", "variant",
+)  # fmt: skip
+
+
+def csv_report(run: Run) -> str:
+    rows = (_cells(run, graded) for graded in graded_trials(run))
+    return b"".join(excel_csv([COLUMNS, *([row[name] for name in COLUMNS] for row in rows)])).decode()
+
+
+def _cells(run: Run, graded: Graded) -> dict[str, Value]:
+    trial, trace = graded
+    label = run.cases.get(trial.case_id) or CaseLabel(hash="")
+    codes = Counter(finding.code for finding in trial.findings)
+    variant = (trace.variant or run.variant or {}).get("name")
+    texts = {"input": trace.input, "answer": trace.answer, "variant": variant}
+    return {
+        **dict(trial),
+        **dict(trial.usage),
+        **{code: None if trial.has_tool_misuse is None else codes[code] for code in CALL_ERRORS},
+        **{name: None if value is None else as_text(value) for name, value in texts.items()},
+        "category": label.category,
+        "difficulty": label.difficulty,
+        "tags": "\n".join(label.tags),
+        "findings": "\n".join(map(_finding, trial.findings)),
+        "unchecked": "\n".join(trial.unchecked),
+        "errors": "\n".join(trial.errors),
+        "run_id": run.run_id,
+    }
+
+
+def _finding(finding: Finding) -> str:
+    place = "" if finding.step_index is None else f" at step {finding.step_index}"
+    return f"{finding.code}{place}{' (warning)' if finding.severity == 'warn' else ''}: {finding.message}"
