@@ -181,6 +181,8 @@ class Trace(Recorded):
     """Nothing recorded the tool calls, so there may have been any."""
     capture_hint: str | None = None
     """What the instrumentation left out, and the setting that records it."""
+    partial: bool | None = None
+    """`serve` has received only some of its spans."""
     steps: list[Step]
 
     @model_validator(mode="after")

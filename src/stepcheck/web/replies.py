@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 TRACES = "/v1/traces"
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
+RETRY_SOON = {"Retry-After": "1"}
 
 
 def media_type(request: Request) -> str:

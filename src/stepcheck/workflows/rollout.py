@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
+from stepcheck.checks.partial import THE_REST
 from stepcheck.metrics import rollout as metrics
 from stepcheck.model.errors import InputError, did_you_mean
 from stepcheck.model.periods import start_of
@@ -62,7 +63,7 @@ def _arms(served: Iterable[production.Served]) -> tuple[dict[str, Arm], dict[str
     trials: dict[str, list[Trial]] = {}
     users = set()
     for variant, key, trial in served:
-        if variant is None:
+        if variant is None or THE_REST in trial.unchecked:
             continue
         arm = arms.get(variant) or arms.setdefault(variant, Arm(variant=variant))
         arm.traces += 1

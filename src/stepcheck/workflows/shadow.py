@@ -136,6 +136,8 @@ class _ShadowPlan(Plan):
             return False
         self.jobs, self._originals = [], {}
         for trace in traces:
+            if trace.partial:
+                continue
             if trace.input is None:
                 self.shadowed.without_input.append(str(trace.trace_id))
             elif trace.trace_id not in self.run.cases:

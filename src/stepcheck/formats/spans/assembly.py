@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from stepcheck.formats.spans.approvals import approvals_in
 from stepcheck.formats.spans.calls import Call, calls_in
 from stepcheck.formats.spans.dialogue import Dialogue
 from stepcheck.formats.spans.outcome import outcome_of
@@ -43,8 +44,10 @@ def _steps(nodes: list[Node], calls: list[Call]) -> Iterator[dict[str, Any]]:
         # Clocks differ between machines, and a call did come before the prompt that holds its result.
         misdated = call.node and call.shown_to and call.node.start > call.shown_to.start
         placed.setdefault(call.shown_to if misdated else call.node or call.model, []).append(call)
-    dialogue = Dialogue()
+    dialogue, approvals = Dialogue(), approvals_in(nodes)
     for node in nodes:
+        while approvals and approvals[0][0] <= node.start:
+            yield _known(approvals.pop(0)[1])
         here = placed.get(node, [])
         yield from (_tool_step(call, turns) for call in here if call.shown_to is node)
         if node in turns:
@@ -54,6 +57,7 @@ def _steps(nodes: list[Node], calls: list[Call]) -> Iterator[dict[str, Any]]:
             yield _known({"kind": "model", **whose, **_of_the_span(node), **used, "cost": says.cost})
             yield from () if node.in_a_tool else (step | whose for step in dialogue.said(node))
         yield from (_tool_step(call, turns) for call in here if call.shown_to is not node)
+    yield from (_known(step) for _, step in approvals)
 
 
 def _tool_step(call: Call, turns: dict[Node, int]) -> dict[str, Any]:
@@ -98,7 +102,8 @@ def _labels(nodes: list[Node]) -> dict[str, Any]:
         found = {key: value for key, value in attributes.items() if key.startswith("stepcheck.")} | found
     keys = {key.removeprefix(f"{_VARIANT}."): value for key, value in found.items() if key.startswith(f"{_VARIANT}.")}
     variant = _known({"name": name_in(found, _VARIANT)}) | keys
-    return {"case_id": name_in(found, "stepcheck.case_id"), "variant": variant or None}
+    ids = {name: name_in(found, f"stepcheck.{name}") for name in ("case_id", "canary_key")}
+    return ids | {"variant": variant or None}
 
 
 def _gaps(nodes: list[Node], calls: list[Call]) -> dict[str, Any]:
