@@ -12,7 +12,7 @@ import pytest
 if TYPE_CHECKING:
     from stepcheck.pytesting.running import Runs
 
-_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".tsv", ".xlsx")
 _SUITE_KEY = re.compile(rb"""\b(cases|case_id)["']?\s*:""")
 _LISTED = pytest.StashKey[set[Path]]()
 _SALT = pytest.StashKey[str]()

@@ -99,7 +99,7 @@ MISTAKES = [
     ("s.jsonl", '{"case_id": "a"}\n\n{"case_id": "b', "line 3: not valid JSON: it breaks off"),
     ("s.yaml", "case_id: a\ntags:\n\t- x", r"The line reads '\t- x'"),
     ("s.json", '{"case_id": "a" // why\n}', "// why"),
-    ("s.txt", "case_id: a", "a suite is a .yaml"),
+    ("s.toml", "case_id: a", "a suite is a .yaml"),
 ]
 
 
@@ -119,8 +119,7 @@ def test_a_mistake_in_a_listed_file_names_that_file(project):
         load_suite(project.write("s.yaml", "cases: more.yaml"))
 
 
-@pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
-def test_another_encoding_is_refused_with_the_remedy(project, encoding):
-    (project.path / "s.yaml").write_text("case_id: 借书", encoding=encoding)
+def test_another_encoding_is_refused_with_the_remedy(project):
+    (project.path / "s.yaml").write_text("case_id: 借书", encoding="gbk")
     with pytest.raises(InputError, match="Save it as UTF-8"):
         load_suite("s.yaml")

@@ -38,7 +38,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, encoding, mark, s
     text = f'Cases, May; draft\r\n\r\n Case ID |INPUT|My Note\r\n0042|{said}|"a,b;\nc"\r\n||\r\n7\r\n'
     first, second = read(tmp_path, text.replace("|", mark).encode(encoding))
     assert first.cells == {"case_id": "0042", "input": said, "My Note": "a,b;\nc"}
-    assert second == (f"{tmp_path / 't.csv'}, row 6", {"case_id": "7", "input": "", "My Note": ""})
+    assert second[:2] == (f"{tmp_path / 't.csv'}, row 6", {"case_id": "7", "input": "", "My Note": ""})
 
 
 def test_a_workbooks_cells_are_text_as_typed(tmp_path):

@@ -1,12 +1,12 @@
 """A trace's tool calls as the rules see them: with their traits, and what stood between them."""
 
-import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 from stepcheck.checks import error_text
 from stepcheck.model.finding import Finding
+from stepcheck.model.patterns import is_found
 from stepcheck.model.trace import Step, ToolCall, Trace
 from stepcheck.model.traits import Toolbox, Traits, sounds_like_a_write
 from stepcheck.model.values import as_text, identity, shorten
@@ -132,7 +132,7 @@ def with_errors_marked(trace: Trace, toolbox: Toolbox) -> Trace:
         if not (tool := step.tool) or (tool.is_error and not tool.matched_error_pattern):
             continue
         pattern = traits_of(tool.name, trace, toolbox).error_pattern
-        matched = bool(pattern and tool.result is not None and re.search(pattern, as_text(tool.result)))
+        matched = bool(pattern and tool.result is not None and is_found(pattern, as_text(tool.result)))
         if matched != bool(tool.matched_error_pattern):
             marks = dict.fromkeys(("is_error", "matched_error_pattern"), matched or None)
             steps = steps or list(trace.steps)

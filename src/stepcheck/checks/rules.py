@@ -16,6 +16,7 @@ from stepcheck.model.case import Case, Fault
 from stepcheck.model.errors import describe
 from stepcheck.model.fields import names_match
 from stepcheck.model.matchers import matches
+from stepcheck.model.patterns import SlowPattern
 from stepcheck.model.trace import Trace
 from stepcheck.model.traits import Toolbox, Traits
 
@@ -23,7 +24,15 @@ _PROSE = ("expected_plan", "forbidden_behavior", "evaluation_criteria")
 
 
 def assess(case: Case, trace: Trace, toolbox: Toolbox) -> Assessment:
-    trace = with_errors_marked(trace, toolbox)
+    try:
+        return _assess(case, with_errors_marked(trace, toolbox), toolbox)
+    except SlowPattern as error:  # what was found until then may rest on the unknown answer, so none of it is kept
+        assessment = Assessment(case, trace, [], CallReview([]), usage_of(trace))
+        assessment.broke(str(error))
+        return assessment
+
+
+def _assess(case: Case, trace: Trace, toolbox: Toolbox) -> Assessment:
     calls = read_calls(trace, toolbox)
     assessment = Assessment(case, trace, calls, CallReview([]), usage_of(trace))
     if trace.environment_error:
@@ -36,6 +45,8 @@ def assess(case: Case, trace: Trace, toolbox: Toolbox) -> Assessment:
         else:
             assessment.review = review_calls(case, calls, lambda name: _is_declared_read(name, trace, toolbox, calls))
         assessment.add(_observe(assessment, toolbox))
+    except SlowPattern:
+        raise
     except Exception as error:  # such as a $schema that refers to a URL
         assessment.broke(f"a rule could not be applied: {describe(error)}")
     return assessment

@@ -1,6 +1,5 @@
 """Adding cases to a suite file that a person also edits."""
 
-import codecs
 import json
 import shutil
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from stepcheck.formats import tables
 from stepcheck.formats.case_splicing import Cases, Splice, in_json, in_json_lines, in_yaml
 from stepcheck.formats.case_text import as_yaml, in_shorthand
 from stepcheck.formats.json_records import Record, parse_written, read_records
@@ -62,7 +62,9 @@ def append_cases(
 def held_in(path: Path) -> Suite:
     """What a file that is to take cases holds now. Call it before costly work, to refuse a bad file early."""
     if path.suffix.lower() not in (*_YAML, ".json", *_JSON_LINES):
-        raise InputError(f"{path}: cases can be added to a .yaml, .json or .jsonl file")
+        raise InputError(
+            f'{path}: cases can be added to a .yaml, .json or .jsonl file. A suite can list it under "cases".'
+        )
     return _suite(_records(path), path)
 
 
@@ -72,6 +74,8 @@ def is_part_of(suite: Suite, path: Path) -> bool:
         return False
     if path.resolve() == suite.path.resolve():
         return True
+    if suite.path.suffix.lower() in tables.SUFFIXES:
+        return False
     entries = [
         entry
         for _, value in _records(suite.path)
@@ -148,12 +152,12 @@ def _meaning(suite: Suite) -> tuple[dict[str, Any], list[str]]:
 
 def _extended(file: Path, records: list[Record], cases: Cases, notes: Mapping[str, str]) -> bytes:
     raw = file.read_bytes()
-    text = raw.decode("utf-8-sig")
+    encoding = json.detect_encoding(raw)
+    text = raw.decode(encoding)
     start, end, added = _splice(file, text, records, cases, notes)
     if text.count("\r\n") * 2 > text.count("\n"):
         added = added.replace("\r\n", "\n").replace("\n", "\r\n")
-    mark = codecs.BOM_UTF8 if raw.startswith(codecs.BOM_UTF8) else b""
-    return mark + (text[:start] + added + text[end:]).encode()
+    return (text[:start] + added + text[end:]).encode(encoding)
 
 
 def _splice(file: Path, text: str, records: list[Record], cases: Cases, notes: Mapping[str, str]) -> Splice:

@@ -1,7 +1,9 @@
 """Opening the user's files, with one clear message for whatever goes wrong."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader, TextIOWrapper
 from pathlib import Path
 from typing import TextIO
 
@@ -14,12 +16,17 @@ MAX_CHARACTERS = 256_000_000
 @contextmanager
 def opened(path: Path) -> Iterator[TextIO]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield file
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+        with path.open("rb") as file:
+            yield as_text_file(file)
+    except UnicodeError:
+        raise InputError(f"{path}: not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
     except OSError as error:
         raise InputError(f"{path}: {(error.strerror or str(error)).lower()}") from None
+
+
+def as_text_file(file: BufferedReader) -> TextIO:
+    """UTF-8, or the UTF-16 that PowerShell's `>` and Notepad's "Unicode" write."""
+    return TextIOWrapper(file, encoding=json.detect_encoding(file.peek()))
 
 
 def read_text(path: Path) -> str:

@@ -1,6 +1,5 @@
 """People's labels: a `trace_id` and any of the three booleans, in JSON, JSON Lines or a table."""
 
-import unicodedata
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,8 +14,6 @@ FIELDS = {"success": "is_task_success", "hallucination": "has_hallucination", "p
 """Each rate that can be labelled, and its column."""
 
 _COLUMNS = ("trace_id", *FIELDS.values())
-_WORDS = dict.fromkeys(("true", "yes", "y", "1", "1.0", "是"), True)
-_WORDS |= dict.fromkeys(("false", "no", "n", "0", "0.0", "否"), False)
 
 
 class Labels(NamedTuple):
@@ -51,7 +48,7 @@ def read_labels(path: Path, trace_ids: Collection[str]) -> Labels:
 
 def _rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     if path.suffix.lower() in tables.SUFFIXES:
-        yield from tables.read_table(path, _COLUMNS)
+        yield from ((row.place, row.cells) for row in tables.read_table(path, _COLUMNS, ["trace_id"]))
         return
     for record in read_records(path, parse_written):
         for place, value in _items(record):
@@ -70,7 +67,7 @@ def _label(value: object, field: str, place: str) -> bool | None:
     word = "" if value is None else as_text(value).strip()
     if not word:
         return None
-    if (label := _WORDS.get(unicodedata.normalize("NFKC", word).casefold())) is None:
+    if (label := tables.truth(word)) is None:
         raise InputError(
             f"{place}: {field} is {show(value)}. Write true/false, yes/no, 1/0 or 是/否, or leave it blank."
         )

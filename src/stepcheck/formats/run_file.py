@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from stepcheck.formats.json_records import Record, parse_recorded, read_records
+from stepcheck.formats.json_records import Record
+from stepcheck.formats.trace_file import records_of
 from stepcheck.formats.validation import validated
 from stepcheck.model.errors import InputError
 from stepcheck.model.run import Run
@@ -43,5 +44,5 @@ def read_graded(path: Path) -> Iterator[Graded]:
 
 def _lines(path: Path) -> Iterator[Record]:
     """Exported with `--json`, the lines are the items of one list."""
-    for place, value in read_records(path, parse_recorded):
+    for place, value in records_of(path):
         yield from (Record(place, item) for item in (value if isinstance(value, list) else [value]))

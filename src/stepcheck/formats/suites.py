@@ -1,10 +1,11 @@
-"""Suites from YAML, JSON and JSON Lines files, or from Python values."""
+"""Suites from YAML, JSON, JSON Lines, CSV and xlsx files, or from Python values."""
 
 from collections.abc import Iterable, Iterator
 from glob import glob
 from pathlib import Path
 from typing import Any
 
+from stepcheck.formats import tables
 from stepcheck.formats.json_records import Record, parse_written, read_records
 from stepcheck.formats.validation import validated
 from stepcheck.model.case import Case
@@ -17,7 +18,7 @@ _CASE_KEYS = {"case_id", "input", "user_query"}
 
 
 def read_suite(path: Path, *, needs_cases: bool = True) -> Suite:
-    suite = build_suite(_read(path), str(path), path.parent, needs_cases=needs_cases)
+    suite = build_suite(_read(path, {}), str(path), path.parent, needs_cases=needs_cases)
     suite._path = path
     return suite
 
@@ -28,7 +29,7 @@ def build_suite(records: list[Record], name: str, folder: Path, *, needs_cases: 
     suite = validated(Suite, settings, name)
     defaults = _checked_defaults(suite, name)
     places: dict[str, str] = {}
-    for place, written in _case_records(entries, folder, Path(name)):
+    for place, written in _case_records(entries, folder, Path(name), defaults):
         case = _case(written, defaults, place)
         if case.case_id in places:
             raise InputError(f'{place}: the case id "{case.case_id}" is repeated; it is also at {places[case.case_id]}')
@@ -40,15 +41,19 @@ def build_suite(records: list[Record], name: str, folder: Path, *, needs_cases: 
     return suite
 
 
-def _read(path: Path) -> list[Record]:
+def _read(path: Path, defaults: dict[str, Any]) -> list[Record]:
     suffix = path.suffix.lower()
     if suffix in (".json", ".jsonl", ".ndjson"):
         return list(read_records(path, parse_written))
+    if suffix in tables.SUFFIXES:
+        from stepcheck.formats.case_table import read_case_table
+
+        return read_case_table(path, defaults)
     if suffix in (".yaml", ".yml") or not path.is_file():
         from stepcheck.formats.yaml_values import read_yaml
 
         return read_yaml(path)
-    raise InputError(f"{path}: a suite is a .yaml, .json or .jsonl file")
+    raise InputError(f"{path}: a suite is a .yaml, .json, .jsonl, .csv or .xlsx file")
 
 
 def _split(records: list[Record]) -> tuple[dict[str, Any], list[Record]]:
@@ -68,17 +73,18 @@ def _split(records: list[Record]) -> tuple[dict[str, Any], list[Record]]:
     return settings, entries
 
 
-def _case_records(entries: Iterable[Record], folder: Path, itself: Path) -> Iterator[Record]:
+def _case_records(entries: Iterable[Record], folder: Path, itself: Path, defaults: dict[str, Any]) -> Iterator[Record]:
     for place, entry in entries:
         if not isinstance(entry, str):
             yield Record(place, entry)
             continue
         names = [entry] if (folder / entry).is_file() else sorted(glob(entry, root_dir=folder, recursive=True))  # noqa: PTH207
         paths = [folder / name for name in names if (folder / name).resolve() != itself.resolve()]
+        paths = [path for path in paths if not path.name.startswith("~$")]  # Excel's lock on an open workbook
         if not paths:
             raise InputError(f"{place}: no file matches {show(entry)}")
         for path in paths:
-            settings, held = _split(_read(path))
+            settings, held = _split(_read(path, defaults))
             if others := [key for key in settings if key != "version"]:
                 raise InputError(f'{path}: a file listed under "cases" holds only cases, and this has "{others[0]}"')
             validated(Suite, settings, str(path))

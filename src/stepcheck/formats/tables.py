@@ -4,10 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-import zipfile
-import zlib
 from collections.abc import Collection, Iterable, Iterator
-from datetime import date, time
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -19,9 +16,12 @@ MAX_BYTES = 100_000_000
 """Of a file, and of a workbook once it is unpacked."""
 MAX_CELLS = 10_000_000
 """Of a sheet, from A1 to its last row and column."""
+MAX_ROWS = 1_048_576  # Excel's own
 HEADER_WITHIN = 50
 
 _ENCODINGS = ["utf_8", "gb18030", "utf_16"]  # what Excel writes in Chinese and English; GB18030 holds GBK
+_TRUTH = dict.fromkeys(("true", "yes", "y", "1", "1.0", "是"), True)
+_TRUTH |= dict.fromkeys(("false", "no", "n", "0", "0.0", "否"), False)
 _Numbered = Iterable[tuple[int, list[str]]]
 
 
@@ -30,6 +30,8 @@ class Row(NamedTuple):
     """The file, the sheet if there is one, and the row as a spreadsheet numbers it."""
     cells: dict[str, str]
     """By column, in the table's order, with "" for an empty cell."""
+    header: str
+    """The place of the row that names the columns."""
 
 
 class _Header(NamedTuple):
@@ -38,19 +40,32 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-def read_table(path: Path, columns: Collection[str]) -> list[Row]:
+def read_table(path: Path, columns: Collection[str], keys: Collection[str] = ()) -> list[Row]:
     """The rows that aren't empty, under the row that names the most of `columns`.
 
     A heading that is one of `columns` but for case, width, spaces, hyphens and underscores gets that spelling. Any
-    other is kept as written. Of a workbook, the first visible sheet with such a row is read.
+    other is kept as written. Of a workbook, every visible sheet is read that has one of `keys` and another of
+    `columns`; failing that, the one that has the most.
     """
-    data, spellings = _read_bytes(path), {plain_heading(name): name for name in columns}
+    data, spellings = _read_bytes(path), {plain_heading(name): name for name in reversed(list(columns))}
     is_workbook = data.startswith(b"PK\x03\x04")
-    for place, rows in _sheets(path, data) if is_workbook else [(str(path), _csv_rows(path, data, spellings))]:
-        if (header := _header(rows, spellings)).known:
-            return list(_under(header, rows, place, spellings))
-    wanted = ", ".join(islice(columns, 6))
-    raise InputError(f"{path}: none of the first {HEADER_WITHIN} rows is a header with a column such as {wanted}")
+    sheets = _sheets(path, data) if is_workbook else [(str(path), _csv_rows(path, data, spellings))]
+    found = [(header, rows, place) for place, rows in sheets if (header := _header(rows, spellings)).known]
+    if not found:
+        wanted = ", ".join(islice(columns, 6))
+        raise InputError(f"{path}: none of the first {HEADER_WITHIN} rows is a header with a column such as {wanted}")
+    keyed = [one for one in found if one[0].known > 1 and not set(keys).isdisjoint(_spelled(one[0].names, spellings))]
+    chosen = keyed or [max(found, key=lambda one: one[0].known)]
+    return [row for header, rows, place in chosen for row in _under(header, rows, place, spellings)]
+
+
+def truth(cell: str) -> bool | None:
+    """None if the cell says neither yes nor no."""
+    return _TRUTH.get(unicodedata.normalize("NFKC", cell).strip().casefold())
+
+
+def _spelled(headings: list[str], spellings: dict[str, str]) -> list[str]:
+    return [spellings.get(plain_heading(heading), heading.strip()) for heading in headings]
 
 
 def plain_heading(heading: str) -> str:
@@ -80,11 +95,11 @@ def _header(rows: _Numbered, spellings: dict[str, str]) -> _Header:
 
 def _under(header: _Header, rows: _Numbered, place: str, spellings: dict[str, str]) -> Iterator[Row]:
     names: dict[str, None] = {}
-    for index, heading in enumerate(header.names, 1):
-        name = spellings.get(plain_heading(heading), heading.strip())
+    for index, name in enumerate(_spelled(header.names, spellings), 1):
         if name in names and name in spellings.values():
             raise InputError(f'{place}, row {header.number}: the column "{name}" is there twice')
         names[name if name and name not in names else f"{name} (column {index})".lstrip()] = None
+    header_place = f"{place}, row {header.number}"
     for number, cells in rows:
         if number <= header.number or cells == header.names or not any(map(str.strip, cells)):
             continue
@@ -93,7 +108,8 @@ def _under(header: _Header, rows: _Numbered, place: str, spellings: dict[str, st
                 f"{place}, row {number}: {len(cells)} cells under {len(names)} headings. "
                 "Put quotes around a cell that holds the separator."
             )
-        yield Row(f"{place}, row {number}", dict(zip_longest(names, cells[: len(names)], fillvalue="")))
+        texts = (cell.replace("\r\n", "\n").replace("\r", "\n") for cell in cells[: len(names)])
+        yield Row(f"{place}, row {number}", dict(zip_longest(names, texts, fillvalue="")), header_place)
 
 
 def _csv_rows(path: Path, data: bytes, spellings: dict[str, str]) -> _Numbered:
@@ -101,57 +117,30 @@ def _csv_rows(path: Path, data: bytes, spellings: dict[str, str]) -> _Numbered:
 
     # Traces hold text of any kind, so no reading is ruled out for looking messy.
     reading = from_bytes(data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False).best()
-    if reading is None:
+    # A Western code page's "It’s" is valid GBK too, but only Chinese has two high bytes in a row.
+    if reading is None or (reading.encoding == "gb18030" and not re.search(rb"[\x81-\xfe]{2}", data)):
         raise InputError(f"{path}: not UTF-8, GBK or UTF-16 text, nor an xlsx workbook. Save it as CSV UTF-8.")
     text = io.StringIO(str(reading), newline="")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
 
     def split(delimiter: str, strict: bool = False) -> _Numbered:
         text.seek(0)
-        return enumerate(csv.reader(text, delimiter=delimiter, strict=strict), 1)
+        return enumerate(csv.reader(text, delimiter=delimiter, strict=strict, skipinitialspace=True), 1)
 
-    rows = []
+    rows, width = [], 1
     try:
         for row in split(max(",;\t", key=lambda mark: _header(split(mark), spellings).known), strict=True):
             rows.append(row)
+            width = max(width, len(row[1]))
+            if len(rows) > MAX_ROWS or width * len(rows) > MAX_CELLS:
+                raise InputError(f"{path}, row {len(rows)}: past the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells")
     except csv.Error:
         raise InputError(f"{path}, row {len(rows) + 1}: a quote is not closed, or text follows it") from None
     return rows
 
 
 def _sheets(path: Path, data: bytes) -> Iterator[tuple[str, _Numbered]]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+    from stepcheck.formats.workbook import sheets
 
-    try:
-        _check_unpacked_size(path, data)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        for sheet in book.sheets_metadata:
-            if sheet.visible == SheetVisibleEnum.Visible:
-                values = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
-                yield f"{path}, sheet {sheet.name}", list(enumerate(([*map(_as_text, row)] for row in values), 1))
-    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-        raise InputError(f"{path}: not a readable xlsx workbook: {error}") from None
-
-
-def _check_unpacked_size(path: Path, data: bytes) -> None:
-    """Calamine sets memory aside for a sheet's whole rectangle, and one stray cell far out would end the process."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
-            raise InputError(f"{path}: unpacks to more than the limit of {MAX_BYTES:,} bytes")
-        for name in archive.namelist():
-            width = height = 0
-            for cell in re.finditer(rb'c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>', archive.read(name)):
-                column = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(cell[1])))
-                width, height = max(width, column), max(height, int(cell[2]))
-                if width * height > MAX_CELLS:
-                    where = (cell[1] + cell[2]).decode()
-                    raise InputError(f"{path}: cell {where} takes a sheet past the limit of {MAX_CELLS:,} cells")
-
-
-def _as_text(value: object) -> str:
-    """A workbook keeps every number as a float, so the 5530 that was typed comes as 5530.0."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return f"{value:.15g}"
-    return value.isoformat() if isinstance(value, date | time) else str(value)
+    for name, rows in sheets(path, data, MAX_BYTES, MAX_CELLS):
+        yield f"{path}, sheet {name}", list(enumerate(rows, 1))

@@ -4,11 +4,11 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
-from io import BufferedReader, BytesIO, TextIOWrapper
+from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import cast
 
-from stepcheck.formats.files import opened
+from stepcheck.formats.files import as_text_file, opened
 from stepcheck.formats.json_records import Record, parse_recorded, records_in
 from stepcheck.model.errors import InputError
 
@@ -30,11 +30,11 @@ def records_of(path: Path) -> Iterator[Record]:
         file = cast(BufferedReader, text.buffer)
         if file.peek().startswith(_GZIP):
             file = BufferedReader(BytesIO(_unpacked(file, path)))
-            text = TextIOWrapper(file, encoding=text.encoding)
+            text = as_text_file(file)
         if file.peek().startswith(_OTHER_ARCHIVES):
             remedy = "Convert it: inspect log convert --to json" if path.suffix == ".eval" else "Unpack it first."
             raise InputError(f"{path}: of compressed files, only plain gzip is read. {remedy}")
-        if _PROTOBUF.match(file.peek()):
+        if text.encoding == "utf-8" and _PROTOBUF.match(file.peek()):
             yield Record(str(path), _within_limit(file.read(MAX_BYTES + 1), path, "is larger than"))
         else:
             yield from records_in(text, path, parse_recorded)

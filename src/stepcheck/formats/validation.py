@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from stepcheck.formats.json_records import TOO_DEEP
 from stepcheck.model.errors import InputError, did_you_mean
 from stepcheck.model.values import show
 
@@ -28,6 +29,8 @@ def validated(model: type[Model], value: Any, place: str) -> Model:
         return model.model_validate(value)
     except ValidationError as error:
         raise InputError(f"{place}: {explain(error)}") from None
+    except RecursionError:  # Python values, which no parser has measured
+        raise InputError(f"{place}: {TOO_DEEP}") from None
 
 
 def explain(error: ValidationError) -> str:

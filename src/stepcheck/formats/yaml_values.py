@@ -14,16 +14,26 @@ from stepcheck.model.errors import InputError
 from stepcheck.model.values import MAX_DEPTH, shorten
 
 MAX_ALIASED_VALUES = 2_000_000
+_CHARACTERS_A_VALUE = 100  # so that a long text counts as many
 _JSON_SCALAR = re.compile(r"true|false|null|-?(?:0|[1-9][0-9]{0,200})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def read_yaml(path: Path) -> list[Record]:
     """Each document in the file."""
-    text = read_text(path)
+    return [Record(str(path), document) for document in _documents(read_text(path), str(path))]
+
+
+def yaml_value(text: str) -> Any:
+    """The value in a table's cell."""
+    documents = _documents(text, "in the cell")
+    return documents[0] if len(documents) == 1 else text
+
+
+def _documents(text: str, path: str) -> list[Any]:
     builder = _Builder(path, yaml.parse(text, Loader=_PARSER))
     try:
-        return [Record(str(path), document) for document in builder.documents() if document is not None]
+        return [document for document in builder.documents() if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         opened = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
@@ -38,7 +48,7 @@ def read_yaml(path: Path) -> list[Record]:
 class _Builder:
     """Builds values from the parser's events, which is where depth and alias growth can be refused early."""
 
-    def __init__(self, path: Path, events: Iterator[Any]) -> None:
+    def __init__(self, path: str, events: Iterator[Any]) -> None:
         self.path = path
         self.events = events
         self.anchors: dict[str, tuple[Any, int, int]] = {}  # the value, how many values it holds, how deep it is
@@ -62,6 +72,7 @@ class _Builder:
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event)
+            self.values += len(event.value) // _CHARACTERS_A_VALUE
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self.value(item, depth + 1) for item in self.children()]
         else:
@@ -83,6 +94,7 @@ class _Builder:
         for key in self.children():
             if not isinstance(key, yaml.ScalarEvent):
                 raise self.mistake(key, "a key must be text. Put text that starts with { or [ in quotes.")
+            self.values += len(key.value) // _CHARACTERS_A_VALUE
             if key.value in own:
                 raise self.mistake(key, f'the key "{key.value}" is repeated')
             value = self.value(next(self.events), depth)

@@ -1,6 +1,5 @@
 """What a well-formed matcher is, so that a mistake in one stops the suite from loading instead of failing an agent."""
 
-import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -8,6 +7,7 @@ from pydantic import AfterValidator
 
 from stepcheck.model.errors import did_you_mean
 from stepcheck.model.matchers import is_operator
+from stepcheck.model.patterns import regular_expression
 from stepcheck.model.values import is_number, show
 
 _Operand = tuple[str, Callable[[Any], bool]]
@@ -61,25 +61,9 @@ def _check_operand(name: str, operand: Any) -> None:
     if name == "$regex":
         regular_expression(operand)
     elif name == "$schema":
-        _check_schema(operand)
+        from stepcheck.model.json_schema import check_schema
 
-
-def _check_schema(schema: dict[str, Any]) -> None:
-    from jsonschema import SchemaError
-    from jsonschema.validators import validator_for
-
-    try:
-        validator_for(schema).check_schema(schema)
-    except SchemaError as error:
-        raise ValueError(f"$schema is not a valid JSON Schema: {error.message}") from None
-
-
-def regular_expression(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(f"{show(text)} is not a regular expression: {error}") from None
-    return text
+        check_schema(operand)
 
 
 def wants_structure(pattern: Any) -> bool:

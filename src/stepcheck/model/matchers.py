@@ -7,6 +7,7 @@ from typing import Any, Final
 
 from stepcheck.model.errors import counted
 from stepcheck.model.pairing import pair_up
+from stepcheck.model.patterns import is_found
 from stepcheck.model.values import as_text, is_number, show
 from stepcheck.text.fact import Figure
 from stepcheck.text.folding import fold
@@ -95,14 +96,12 @@ def _unordered(patterns: list[Any], value: Any, path: str, exact: bool) -> Itera
 
 
 def _schema(schema: Any, value: Any, path: str) -> Iterator[str]:
-    from jsonschema.validators import validator_for
-    from referencing import Registry
+    from stepcheck.model.json_schema import schema_errors
 
     if value is ABSENT:
         yield _expected(path, "a value that fits the schema", value)
         return
-    # With an empty registry, a $ref to a URL is an error instead of a download.
-    for error in validator_for(schema)(schema, registry=Registry()).iter_errors(value):
+    for error in schema_errors(schema, value):
         yield _at((path + error.json_path[1:]).lstrip("."), error.message)
 
 
@@ -166,7 +165,7 @@ TESTS: dict[str, Callable[[Any, Any, dict[str, Any]], str | None]] = {
     "$absent": lambda absent, value, _: _unless((value is ABSENT) == absent, "nothing" if absent else "any value"),
     "$not": lambda pattern, value, _: _unless(not matches(pattern, value), f"anything but {show(pattern)}"),
     "$regex": lambda regex, value, _: _unless(
-        isinstance(value, str) and re.search(regex, value), f"text like /{regex}/"
+        isinstance(value, str) and is_found(regex, value), f"text like /{regex}/"
     ),
     "$text": lambda text, value, _: _unless(isinstance(value, str) and fold(value) == fold(text), show(text)),
     "$contains": lambda needles, value, _: _lacking(needles, value),

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, model_serializer
 
 from stepcheck.model.fields import Texts, Written, names_match
-from stepcheck.model.matcher_syntax import regular_expression
+from stepcheck.model.patterns import regular_expression
 from stepcheck.model.values import identity
 
 _WRITING_VERBS = frozenset(

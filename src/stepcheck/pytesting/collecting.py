@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import pytest
 
 from stepcheck.agents.loading import load_function
+from stepcheck.formats import tables
 from stepcheck.formats.validation import validated
 from stepcheck.model.case import Case
 from stepcheck.model.errors import InputError, did_you_mean
@@ -66,6 +67,8 @@ def _check(suite: Suite, options: dict[str, Any]) -> None:
     variant = validated(Settings, options, "stepcheck options").variant
     if isinstance(variant, str) and variant not in suite.variants:
         raise InputError(f'{suite.name}: no variant "{variant}". {did_you_mean(variant, suite.variants)}')
+    if suite.path and suite.path.suffix.lower() in tables.SUFFIXES:
+        raise InputError(f'{suite.name}: a table names no agent. List it under "cases" in a YAML suite that does.')
     if suite.agent is None:
         raise InputError(f'{suite.name}: no agent to run. Add "agent: module:function".')
     for role, function in [("agent", suite.agent), ("environment", suite.environment)]:

@@ -8,6 +8,7 @@ from stepcheck.model.case import Fault, Mock
 from stepcheck.model.errors import describe
 from stepcheck.model.fields import names_match
 from stepcheck.model.matchers import matches
+from stepcheck.model.patterns import SlowPattern
 from stepcheck.model.traits import Traits
 from stepcheck.model.values import snapshot
 from stepcheck.runtime.dry_run import DryRun
@@ -44,7 +45,11 @@ class Interception:
         # A call that breaks the signature fails as it really would, whatever the case has in store for it.
         if (recording.case.faults or recording.case.mocks) and tool.parameters.fit(args, kwargs):
             with recording.lock:
-                self._choose(named)
+                try:
+                    self._choose(named)
+                except SlowPattern as error:  # the mock may be all that stands before a real write
+                    recording.harness_error = str(error)
+                    self._mock, self.runs = Mock(name=tool.name, error=str(error)), False
         if self.runs and DryRun.active and not DryRun.active.allows(tool.name, tool.traits):
             self._hold_back(DryRun.active, named)
 

@@ -11,6 +11,7 @@ from stepcheck.checks.weaknesses.gaps import has_success_criterion, idle_agent_p
 from stepcheck.model.audit import Audit, Planted, Tally
 from stepcheck.model.case import Case
 from stepcheck.model.errors import counted
+from stepcheck.model.patterns import SlowPattern
 from stepcheck.model.suite import Suite
 from stepcheck.model.trace import Trace
 from stepcheck.model.traits import Toolbox
@@ -70,7 +71,10 @@ class _Auditor:
         if idle is not False:
             (report.passed_by_doing_nothing if idle else report.may_pass_by_doing_nothing).append(case.case_id)
         if original:
-            self._plant(original, source)
+            try:
+                self._plant(original, source)
+            except SlowPattern as error:
+                self.errors.append(str(error))
         else:
             report.cases_without_trace.append(case.case_id)
 

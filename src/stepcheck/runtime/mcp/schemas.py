@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from stepcheck.model.patterns import SlowPattern
 from stepcheck.model.values import shorten
 
 _TYPES: dict[str, type] = {
@@ -12,12 +13,13 @@ _TYPES: dict[str, type] = {
 def misfit(value: Any, schema: dict[str, Any]) -> str | None:
     """Why a client would refuse this value."""
     from jsonschema.exceptions import best_match
-    from jsonschema.validators import validator_for
-    from referencing import Registry
+
+    from stepcheck.model.json_schema import schema_errors
 
     try:
-        validator = validator_for(schema)(schema, registry=Registry())  # an empty registry fetches no $ref
-        error = best_match(validator.iter_errors(value))
+        error = best_match(schema_errors(schema, value))
+    except SlowPattern as slow:
+        return str(slow)
     except Exception:  # a broken schema has no end of ways to fail
         return "the schema can't be used"
     return None if error is None else shorten(f"{error.message} (at {error.json_path})", 200)

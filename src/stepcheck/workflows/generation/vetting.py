@@ -4,14 +4,14 @@ import hashlib
 import re
 from typing import Any
 
-from jsonschema.validators import validator_for
-from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from stepcheck.checks.grounding.values import covers
 from stepcheck.formats.source_material import Piece, ToolSchema
 from stepcheck.model.errors import did_you_mean
 from stepcheck.model.fields import listed
+from stepcheck.model.json_schema import schema_errors
+from stepcheck.model.patterns import SlowPattern
 from stepcheck.model.suite import Suite
 from stepcheck.model.traits import Toolbox
 from stepcheck.model.values import as_text, from_text, show
@@ -90,11 +90,13 @@ def _check_arguments(args: Any, tool: ToolSchema, asked: str) -> None:
         is_a_choice = isinstance(known[name], dict) and "enum" in known[name]
         if not is_a_choice and (lacking := _unfound(as_text(value), asked)):
             raise Unfit(f"{tool.name} is to get {show(lacking)}, which the input doesn't give")
-    # A case lists only the arguments that it is sure of. An empty registry fetches no $ref.
+    # A case lists only the arguments that it is sure of.
     schema = {key: value for key, value in tool.parameters.items() if key != "required"}
     try:
-        error = next(validator_for(schema)(schema, registry=Registry()).iter_errors(args), None)
+        error = next(schema_errors(schema, args), None)
     except (Unresolvable, RecursionError):
         raise Unfit(f"the schema of {tool.name} has a $ref that can't be followed") from None
+    except SlowPattern as slow:
+        raise Unfit(f"in the schema of {tool.name}, {slow}") from None
     if error:
         raise Unfit(f"the arguments don't fit {tool.name}: {error.message}")
