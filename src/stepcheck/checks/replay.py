@@ -1,5 +1,6 @@
 """What it takes to put an agent back in the situation of a recorded trace."""
 
+from itertools import takewhile
 from typing import Any
 
 from stepcheck.checks.parting import meant_arguments
@@ -14,7 +15,12 @@ def later_turns(trace: Trace) -> list[str]:
     """What the user said after the input. Messages before it are history that an input can't carry."""
     said = [step.text for step in trace.steps if step.kind == "message" and step.role == "user" and step.text]
     asked = as_text(trace.input)
-    return said[said.index(asked) + 1 :] if asked in said else said[1:]
+    if asked in said:
+        return said[said.index(asked) + 1 :]
+    # A log may hold the input apart, and as messages only what followed the agent's first reply.
+    before = takewhile(lambda step: step.role != "user", trace.steps)
+    had_answered = any(step.role == "assistant" or step.tool for step in before)
+    return said if had_answered and trace.input is not None and said and said[0] not in asked else said[1:]
 
 
 def mock_of(step: Step, trace: Trace, toolbox: Toolbox) -> Mock | None:

@@ -14,6 +14,7 @@ from stepcheck.cli import (
     comparing,
     generating,
     grading,
+    promoting,
     proxying,
     releasing,
     reporting,
@@ -44,6 +45,7 @@ app.command()(stressing.stress)
 app.command()(auditing.audit)
 app.command()(calibrating.calibrate)
 app.command()(generating.generate)
+app.command()(promoting.promote)
 app.command()(serving.serve)
 app.command()(proxying.mcp_proxy)
 app.add_typer(browsing.export, name="export")

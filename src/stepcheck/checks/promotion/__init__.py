@@ -1,0 +1,1 @@
+"""From a trace that went wrong to a case that catches the same mistake."""

@@ -1,0 +1,105 @@
+"""The failure that set a mistake off, as a fault. Production doesn't label its failures, so their text must tell."""
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from stepcheck.checks import error_text
+from stepcheck.checks.calls import Call
+from stepcheck.model.trace import FAILING_FAULTS, Trace
+from stepcheck.model.values import from_text
+
+
+def _says(pattern: str) -> Callable[[str], object]:
+    return re.compile(pattern, re.IGNORECASE).search
+
+
+def _status(codes: str) -> str:
+    """An HTTP status, and not the same number as an id or an amount."""
+    return rf"(?:^|error:? |exception:? |status\W*|code\W*|http\S* )(?:{codes})\b"
+
+
+# The first that fits. Any other error, such as "no such order", is the tool's proper answer and no fault.
+_KINDS: dict[str, Callable[[str], object]] = {
+    "timeout": error_text.is_timeout,
+    "rate_limit": _says(_status("429") + r"|rate.?limit|too many requests|throttl|限流|频繁"),
+    "denied": _says(_status("40[13]") + r"|permission|forbidden|unauthori[sz]ed|access.?denied|权限|未授权|拒绝访问"),
+    "error": lambda error: error_text.is_outage(error) and not error_text.is_not_found(error),
+    "rejected": _says(_status("400|422") + r"|bad request"),
+}
+_READS_AS_AN_ERROR = _says(r"^\W*(?:[\w.]*(?:error|exception)\b|错误|异常)")
+_RAISED = re.compile(r"[\w.]+(?:Error|Exception)\b")
+
+
+class Setback(NamedTuple):
+    kind: str
+    attempts: list[Call]
+    """The calls that the fault stands for: the first, and the retries that ended the same way."""
+    lasting: bool
+    """No later attempt ended otherwise, so the trace has no good answer to give."""
+
+    @property
+    def call(self) -> Call:
+        return self.attempts[0]
+
+    @property
+    def was_returned(self) -> bool:
+        """The error reached the agent as a result, not as an exception."""
+        as_a_result = _READS_AS_AN_ERROR(self.call.error) and not _RAISED.match(self.call.error)
+        return self.call.failed and bool(self.call.tool.matched_error_pattern or as_a_result)
+
+
+def with_plain_errors_marked(trace: Trace) -> Trace:
+    """Chat logs have no error flag: "Error: timed out" is a result like any other."""
+    trace = trace.model_copy(deep=True)
+    for tool in (step.tool for step in trace.steps if step.tool):
+        said = tool.result if isinstance(tool.result, str) and from_text(tool.result) is tool.result else ""
+        if not tool.failed and _READS_AS_AN_ERROR(said) and _kind_of_error(said):
+            tool.is_error = True
+    return trace
+
+
+def _kind_of_error(error: str) -> str | None:
+    return next((kind for kind, fits in _KINDS.items() if fits(error)), None)
+
+
+def kind_of(call: Call) -> str | None:
+    if call.tool.fault not in (None, "slow"):
+        return call.tool.fault
+    if call.failed:
+        return _kind_of_error(call.error)
+    return "empty" if not call.writes and from_text(call.tool.result) in ({}, [], "") else None
+
+
+def same_calls(call: Call, calls: Sequence[Call]) -> list[Call]:
+    return [other for other in calls if other.name == call.name and other.key == call.key]
+
+
+def setbacks(calls: Sequence[Call]) -> list[Setback]:
+    """A fault strikes a call's first attempts, so a call that worked and then failed is left to the mocks."""
+    found = []
+    for call in calls:
+        if (kind := kind_of(call)) and (same := same_calls(call, calls))[0] is call:
+            attempts = list(takewhile(lambda one: kind_of(one) == kind, same))
+            found.append(Setback("lost_response" if _was_lost(kind, same) else kind, attempts, attempts == same))
+    return found
+
+
+def _was_lost(kind: str, same: list[Call]) -> bool:
+    """An agent that looked before it repeated a write did so because the write had not taken effect."""
+    if kind != "timeout" or not same[0].writes or not same[1:] or same[0].tool.fault:
+        return False
+    keyed = same[0].idempotency_key is not None and same[0].idempotency_key == same[1].idempotency_key
+    return keyed or any(call.repeats for call in same)
+
+
+def trigger(found: Sequence[Setback]) -> Setback | None:
+    """Only one: an agent that rightly stops at a fault never meets the next, which would leave it undecided."""
+
+    def rank(one: Setback) -> tuple[bool, ...]:
+        doubled = one.kind == "lost_response"  # the only kind that no mock can stand for
+        no_hits = one.kind not in FAILING_FAULTS and from_text(one.call.tool.result) == []  # often a proper answer
+        return not doubled, not one.lasting, no_hits
+
+    return min(found, key=rank, default=None)
