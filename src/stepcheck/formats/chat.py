@@ -39,12 +39,25 @@ _DIALECTS = (
     _Dialect(strands.recognises, strands.read),
     _Dialect(openai_chat.recognises, openai_chat.read),
 )
+_CHAT_KEYS = {"role", "content", "name", "tool_calls", "tool_call_id", "refusal"}
 
 
 def _dialect_of(value: Any) -> _Dialect | None:
     if not isinstance(value, dict) or not isinstance(value.get("type"), str | None):
         return None
+    if _is_plain_chat(value):
+        return _DIALECTS[-1]
     return next((dialect for dialect in _DIALECTS if dialect.recognises(value)), None)
+
+
+def _is_plain_chat(message: Message) -> bool:
+    """By far the commonest kind, told without asking each dialect."""
+    if not ({"role", "content"} <= message.keys() <= _CHAT_KEYS and isinstance(message["content"], str | None)):
+        return False
+    calls = message.get("tool_calls")
+    return not isinstance(calls, list) or all(
+        isinstance(c, dict) and isinstance(c.get("function"), dict) for c in calls
+    )
 
 
 def is_message(value: Any) -> bool:
@@ -59,10 +72,14 @@ def is_unmistakable(value: Any) -> bool:
 
 def parts_of(message: Any, place: str = "message") -> list[Part]:
     with reading(place):
-        if not (dialect := _dialect_of(message)):
-            formats = "OpenAI, Anthropic, LangChain, pydantic-ai, Strands or Inspect"
-            raise ValueError(f"expected a message of {formats}, found {show(message)}")
-        return list(dialect.read(message))
+        return list(_parts(message))
+
+
+def _parts(message: Any) -> Iterator[Part]:
+    if not (dialect := _dialect_of(message)):
+        formats = "OpenAI, Anthropic, LangChain, pydantic-ai, Strands or Inspect"
+        raise ValueError(f"expected a message of {formats}, found {show(message)}")
+    return dialect.read(message)
 
 
 def read_messages(messages: Any) -> dict[str, Any]:
@@ -71,9 +88,8 @@ def read_messages(messages: Any) -> dict[str, Any]:
         raise ValueError(f"messages: expected a list, found {show(messages)}")
     steps = Steps()
     index = 0
-    for message in messages:
-        parts = parts_of(message, place := f"messages[{index}]")
-        with reading(place):
-            steps.add(parts)
-        index += not run_result.recognises(message)  # which the agent didn't return
+    with reading(lambda: f"messages[{index}]"):
+        for message in messages:
+            steps.add(_parts(message))
+            index += not run_result.recognises(message)  # which the agent didn't return
     return steps.trace()

@@ -1,6 +1,7 @@
 """JSON and JSON Lines, told apart by content."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -66,7 +67,8 @@ def parse_recorded(text: str) -> Any:
 
 def parse_written(text: str) -> Any:
     """JSON that a person wrote, where a repeated key is a mistake."""
-    return _tamed(json.loads(text, object_pairs_hook=_without_repeats))
+    value = _WRITTEN.decode(text)
+    return _tamed(value) if text.count("{") + text.count("[") >= MAX_DEPTH or _UNRULY.search(text) else value
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -77,6 +79,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             f'the key "{key}" is repeated' + (f" in case {found['case_id']}" if "case_id" in found else "")
         )
     return found
+
+
+_WRITTEN = json.JSONDecoder(object_pairs_hook=_without_repeats)
+_UNRULY = re.compile(r"\\u[dD]|NaN|Infinity|[eE]\+?\d{3}|\d{200}|[\ud800-\udfff]")
 
 
 def _tamed(value: Any) -> Any:

@@ -18,6 +18,11 @@ _NUMERAL = re.compile(r"-?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?")
 
 
 def matches(pattern: Any, value: Any) -> bool:
+    """Plain values and objects are told here, without wording a difference that nobody will read."""
+    if not isinstance(pattern, dict | list):
+        return bool(pattern == value) and isinstance(pattern, bool) == isinstance(value, bool)
+    if isinstance(pattern, dict) and isinstance(value, dict) and "$" not in "".join(pattern):
+        return all(matches(part, value.get(key, ABSENT)) for key, part in pattern.items())
     return next(differences(pattern, value), None) is None
 
 

@@ -61,6 +61,8 @@ _PLACE = pattern(rf"\d+|\b(?:{_any_of(_AT_WORD)})(?![a-z_])|[{chinese.NUMERALS}]
 def scan(text: str) -> list[Fact]:
     """The figures, dates, times, ids and links that a text states, in order and without overlap."""
     page = Page(text)
+    if not _PLACE().search(page.lower) and "." not in text and text.isascii() and ":" not in text:
+        return []
     found: list[Fact] = list(addresses(page))
     page.hide([*((f.start, f.end) for f in found), *list_markers(page.lower), *citation_marks(page.lower)])
     # A context of our own, as the agent under test may have changed the thread's.

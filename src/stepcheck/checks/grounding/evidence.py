@@ -32,6 +32,10 @@ class Source:
         return self.content if isinstance(self.content, str) and "\\u" not in self.content else as_text(value)
 
     @cached_property
+    def lower(self) -> str:
+        return self.text.lower()
+
+    @cached_property
     def value(self) -> Any:
         """The content, parsed if it is JSON in a text."""
         return from_text(self.content)

@@ -41,6 +41,9 @@ class FactIndex:
 
     def holders(self, fact: Fact, text: str) -> Iterator[Source]:
         """The sources that bear out a fact, which stands in this text."""
+        # The scanner may cut the same words otherwise, or see no code at all. Looking first usually spares scanning.
+        if isinstance(fact, Id | Link):
+            yield from (source for source in self.sources if _holds_whole(source.lower, fact.text.lower()))
         if isinstance(fact, Figure):
             yield from self._with_figure(fact, text)
         elif isinstance(fact, Date | Time):
@@ -49,9 +52,6 @@ class FactIndex:
             yield from (source for link, source in self._links if re.match(rf"{re.escape(fact.value)}($|[/?#])", link))
         if (key := code(fact)) is not None:
             yield from self._by_code.get(key, ())
-        if isinstance(fact, Id | Link):  # the scanner may have cut the same words otherwise, or not seen a code at all
-            whole = re.compile(rf"(?<![a-z0-9]){re.escape(fact.text.lower())}(?![a-z0-9])")
-            yield from (source for source, lower in self._lowered if whole.search(lower))
 
     def ends_an_id(self, digits: str) -> bool:
         return any(key.endswith(digits) for key in self._by_code)
@@ -134,9 +134,13 @@ class FactIndex:
     def _shapes(self) -> set[str]:
         return {_shape(known.fact.value) for known in self.written if isinstance(known.fact, Id)}
 
-    @cached_property
-    def _lowered(self) -> list[tuple[Source, str]]:
-        return [(source, source.text.lower()) for source in self.sources]
+
+def _holds_whole(text: str, word: str) -> bool:
+    at = -1
+    while (at := text.find(word, at + 1)) >= 0:
+        if not _PARTS.search(text[at - 1 : at] + text[at + len(word) : at + len(word) + 1]):
+            return True
+    return False
 
 
 def _before(text: str, fact: Fact) -> str:

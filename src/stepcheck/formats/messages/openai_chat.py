@@ -20,10 +20,10 @@ from stepcheck.formats.messages.parts import (
 from stepcheck.model.errors import did_you_mean
 from stepcheck.model.values import is_number, show
 
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_ROLES = {role: role for role in ("system", "user", "assistant", "tool")} | {"developer": "system", "function": "tool"}
 _BODIES = {"content", "tool_calls", "function_call", "refusal"}
 # Where other formats with a "role" and a "content" keep their calls.
-_FOREIGN = ("toolCalls", "toolInvocations", "functionCall", "function_calls", "tool_call", "tool_uses")
+_FOREIGN = {"toolCalls", "toolInvocations", "functionCall", "function_calls", "tool_call", "tool_uses", "parts"}
 
 
 def recognises(message: Message) -> bool:
@@ -36,10 +36,8 @@ def read(message: Message) -> Iterator[Part]:
     if "choices" in message:
         message = message["choices"][0]["message"] | {key: message.get(key) for key in ("model", "usage", "created")}
     role = role_of(message)
-    for key in filter(message.get, _FOREIGN):
-        refuse_calls(key)
-    for part in objects(message.get("parts"), "parts"):
-        refuse_calls(str(part.get("type", list(part))))
+    if not _FOREIGN.isdisjoint(message):
+        _refuse_foreign_calls(message)
     if role == "assistant":
         yield from _reply(message)
     elif role == "tool":
@@ -50,20 +48,29 @@ def read(message: Message) -> Iterator[Part]:
         yield Said(role, text_of(message.get("content")))
 
 
+def _refuse_foreign_calls(message: Message) -> None:
+    for key in filter(message.get, sorted(_FOREIGN)):
+        refuse_calls(key)
+    for part in objects(message.get("parts"), "parts"):
+        refuse_calls(str(part.get("type", list(part))))
+
+
 def role_of(message: Message) -> str:
     """One of system, user, assistant and tool."""
     role = str(message["role"]).lower()
     if role not in _ROLES:
         raise ValueError(f"unknown role {show(message['role'])}. {did_you_mean(role, _ROLES)}")
-    return {"developer": "system", "function": "tool"}.get(role, role)
+    return _ROLES[role]
 
 
 def _reply(message: Message) -> Iterator[Part]:
     created = message.get("created")
-    started = datetime.fromtimestamp(created, UTC).isoformat() if created and is_number(created) else None
-    yield ModelCall(message.get("model"), message.get("usage"), {"started_at": started})
-    yield Thought(message.get("reasoning_content") or message.get("reasoning"))
-    yield Said("assistant", text_of(message.get("content")) or message.get("refusal"))
+    about = {"started_at": datetime.fromtimestamp(created, UTC).isoformat()} if created and is_number(created) else {}
+    yield ModelCall(message.get("model"), message.get("usage"), about)
+    if thought := message.get("reasoning_content") or message.get("reasoning"):
+        yield Thought(thought)
+    if said := text_of(message.get("content")) or message.get("refusal"):
+        yield Said("assistant", said)
     yield from calls_in(message)
 
 

@@ -123,18 +123,21 @@ def words(block: dict[str, Any]) -> str:
 
 def text_of(content: Any) -> Any:
     """What someone said, as one text."""
+    if not isinstance(content, list):
+        return content
     if blocks := typed_blocks(content):
         return "\n".join(map(words, blocks))
-    for item in content if isinstance(content, list) else ():
+    for item in content:
         for key in item if isinstance(item, dict) else ():
             refuse_calls(key)
-    return None if content == [] else content
+    return content or None
 
 
 def result_of(content: Any) -> Any:
     """What a tool returned. Only text and media blocks are joined: anything else may be the tool's own data."""
-    blocks = [] if isinstance(content, list) and all(isinstance(x, str) for x in content) else typed_blocks(content)
-    if blocks and all(_is_text_or_media(block) for block in blocks):
+    if not isinstance(content, list) or all(isinstance(item, str) for item in content):
+        return content
+    if (blocks := typed_blocks(content)) and all(_is_text_or_media(block) for block in blocks):
         return "\n".join(map(words, blocks))
     return content
 

@@ -1,6 +1,6 @@
 """The parts of a conversation as the steps of a trace."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,16 +9,22 @@ from stepcheck.model.values import as_text, from_text, show
 
 
 @contextmanager
-def reading(place: str) -> Iterator[None]:
-    """Whatever is wrong with the data read inside becomes a ValueError that names the place."""
+def reading(place: str | Callable[[], str]) -> Iterator[None]:
+    """Whatever is wrong with the data read inside becomes a ValueError that names the place, which may move on."""
     try:
         yield
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from None
-    except KeyError as error:
-        raise ValueError(f'{place}: "{error.args[0]}" is missing') from None
-    except (AttributeError, IndexError, OverflowError, TypeError) as error:
-        raise ValueError(f"{place}: a value is not of the kind that its format has there ({error})") from None
+    except (ValueError, LookupError, AttributeError, OverflowError, TypeError) as error:
+        raise ValueError(f"{place() if callable(place) else place}: {_cause(error)}") from None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f'"{error.args[0]}" is missing'
+    return (
+        str(error)
+        if isinstance(error, ValueError)
+        else f"a value is not of the kind that its format has there ({error})"
+    )
 
 
 class Steps:
@@ -35,23 +41,7 @@ class Steps:
 
     def add(self, parts: Iterable[Part]) -> None:
         for part in parts:
-            match part:
-                case ModelCall():
-                    self._begin_turn(part)
-                case Said():
-                    self._say(part)
-                case Thought(text) if text:
-                    self._steps.append({"kind": "reasoning", **self._in_turn, "text": text})
-                case Call():
-                    self._call(part)
-                case Result():
-                    self._answer(part)
-                case Output():
-                    self._conclude(part)
-                case Spent():
-                    self._spend(part)
-                case AgentAlone():
-                    self._alone = True
+            _TAKE[type(part)](self, part)
 
     def trace(self) -> dict[str, Any]:
         """The `input`, `output` and `steps`, and `started_at` if it is known."""
@@ -86,6 +76,13 @@ class Steps:
             else:
                 self._steps.append(last := {"kind": "message", **self._in_turn, "role": "assistant", "text": part.text})
             self._output = last["text"]
+
+    def _think(self, part: Thought) -> None:
+        if part.text:
+            self._steps.append({"kind": "reasoning", **self._in_turn, "text": part.text})
+
+    def _go_alone(self, _: AgentAlone) -> None:
+        self._alone = True
 
     def _call(self, part: Call) -> None:
         if not isinstance(part.tool["name"], str) or not part.tool["name"]:
@@ -139,5 +136,17 @@ class Steps:
             self._steps.insert(self._asked, {"kind": "model", "model": part.model, "tokens": tokens})
 
 
+_TAKE: dict[type, Callable[[Steps, Any], None]] = {
+    ModelCall: Steps._begin_turn,
+    Said: Steps._say,
+    Thought: Steps._think,
+    Call: Steps._call,
+    Result: Steps._answer,
+    Output: Steps._conclude,
+    Spent: Steps._spend,
+    AgentAlone: Steps._go_alone,
+}
+
+
 def _known(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if value is not None}
+    return {key: value for key, value in fields.items() if value is not None} if fields else fields

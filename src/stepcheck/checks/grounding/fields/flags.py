@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache, lru_cache, cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -169,6 +169,15 @@ def _is_checklist(record: Record) -> bool:
     answers = sum(truth_of(value) is not None for value in values)
     blanks = sum(value is None for value in values)
     return (answers >= 2 or blanks >= 4) and 3 * (answers + blanks) >= 2 * len(values)
+
+
+def could_be_a_flag(value: Any) -> bool:
+    return value is None or isinstance(value, bool) or (isinstance(value, str) and _is_a_state(value[:17]))
+
+
+@lru_cache(maxsize=4096)
+def _is_a_state(word: str) -> bool:
+    return truth_of(word) is not None or features.feature_of_value(word) is not None
 
 
 def _is_answer(value: Any) -> bool:

@@ -22,7 +22,7 @@ class OpeningHours:
                 self._by_name.setdefault(name, []).append(table)
 
     def doubts(self, text: str) -> Iterator[Doubt]:
-        if not self._tables or not speaks_of_hours(text):
+        if not self._tables:
             return
         said = list(openings(text))
         distinct = list({_gist(opening): opening for opening in said}.values())
