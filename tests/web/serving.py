@@ -9,10 +9,13 @@ from contextlib import contextmanager
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from stepcheck.store import production, queries
+from stepcheck.store.database import Store
 from stepcheck.web.app import make_app
 from stepcheck.web.server import listening, server_for, url_of
 from stepcheck.web.site import Site
 from tests.running import COMMAND
+from tests.spans import protobuf
 
 
 class Reply(NamedTuple):
@@ -49,6 +52,9 @@ class Served:
     def post(self, path, body=b"", headers=None):
         return self.request("POST", path, body, headers)
 
+    def send(self, spans, headers=None):
+        return self.post("/v1/traces", protobuf(spans), {"Content-Type": "application/x-protobuf"} | (headers or {}))
+
 
 @contextmanager
 def serving(site=None, access=None):
@@ -81,3 +87,10 @@ def serve_command(project, *words, env=None):
             yield Served(json.loads(announced + "}")["url"], process)
         finally:
             process.terminate()
+
+
+def stored():
+    """The production traces in the test's store, each with its trial."""
+    with Store(None) as store:
+        traces = list(production.read_rows(store, production.row_ids(store, None, None)))
+        return [queries.latest_grading(store, trace.trace_id)[1] for trace in traces]
