@@ -20,6 +20,7 @@ from stepcheck.cli import (
     reporting,
     running,
     serving,
+    stats,
     stressing,
 )
 from stepcheck.model.errors import InputError
@@ -38,6 +39,7 @@ for command in (running.demo, running.init, running.run, grading.grade):
 app.command("import")(grading.import_)
 app.command()(browsing.runs)
 app.command()(browsing.show)
+app.command()(stats.stats)
 app.command()(reporting.report)
 for command in (comparing.compare, comparing.ab, releasing.shadow, releasing.rollout):
     app.command()(command)

@@ -17,7 +17,10 @@ def rate_interval(cases: Collection[tuple[int, int]]) -> tuple[float, float]:
     """Wilson's interval on the effective sample size. Each case is (count, of), and `of` is not 0 for all."""
     total = sum(of for _, of in cases)
     rate = sum(count for count, _ in cases) / total
-    size = effective_size(cases, total, rate)
+    return wilson(rate, effective_size(cases, total, rate))
+
+
+def wilson(rate: float, size: float) -> tuple[float, float]:
     step = CONTINUITY / size
     return 1 - upper_end(1 - rate + step, size), upper_end(rate + step, size)
 

@@ -45,7 +45,7 @@ def rates(cases: Sequence[list[Trial]]) -> dict[str, Rate]:
 def _rate(name: str, cases: Sequence[list[Trial]]) -> Rate:
     answer = ANSWERS[name]
     answers = [[answer(trial) for trial in trials] for trials in cases]
-    return _of(
+    return rate_of(
         [(case.count(True), len(case)) for case in answers],
         unknown=sum(case.count(None) for case in answers),
         judged=sum(name in trial.judged for trials in cases for trial in trials if trial.judged),
@@ -55,10 +55,10 @@ def _rate(name: str, cases: Sequence[list[Trial]]) -> Rate:
 def _recall(cases: Sequence[list[Trial]]) -> Rate:
     """Counted in facts, not trials."""
     facts = [[trial.recall for trial in trials if trial.recall] for trials in cases]
-    return _of([(sum(held for held, _ in case), sum(of for _, of in case)) for case in facts if case], 0, 0)
+    return rate_of([(sum(held for held, _ in case), sum(of for _, of in case)) for case in facts if case], 0, 0)
 
 
-def _of(cases: list[tuple[int, int]], unknown: int, judged: int) -> Rate:
+def rate_of(cases: list[tuple[int, int]], unknown: int, judged: int) -> Rate:
     count, of = sum(count for count, _ in cases), sum(of for _, of in cases)
     low, high = rate_interval(cases) if of else (None, None)
     return Rate(count=count, of=of, unknown=unknown, rate=count / of if of else None, low=low, high=high, judged=judged)

@@ -40,7 +40,7 @@ def summarise(run: Run) -> Summary:
         judge_use=judge_use(trials),
         pass_hat_k={str(k): pass_hat_k(outcomes, k) for k in ks},
         pass_at_k={str(k): pass_at_k(outcomes, k) for k in ks},
-        funnel=_funnel(trials),
+        funnel=funnel(Counter(trial.failed_layer for trial in trials if trial.failed_layer), len(trials)),
         causes=dict(Counter(trial.cause for trial in trials if trial.cause).most_common()),
         by={name: _groups(run, trials_of, labels_of) for name, labels_of in GROUPINGS.items()},
         unchecked=Counter(field for trial in trials for field in trial.unchecked),
@@ -53,14 +53,12 @@ def summarise(run: Run) -> Summary:
     return summary
 
 
-def _funnel(trials: Sequence[Trial]) -> dict[Layer, FunnelLayer]:
-    failed = Counter(trial.failed_layer for trial in trials)
-    reached = len(trials)
-    funnel = {}
+def funnel(failed: Counter[str], reached: int) -> dict[Layer, FunnelLayer]:
+    layers = {}
     for layer in LAYERS:
-        funnel[layer] = FunnelLayer(reached=reached, failed=failed[layer])
+        layers[layer] = FunnelLayer(reached=reached, failed=failed[layer])
         reached -= failed[layer]
-    return funnel
+    return layers
 
 
 def _groups(

@@ -70,6 +70,13 @@ class Store:
             yield connection
 
     @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """For several queries that must all see the store as it was at one moment."""
+        with self.reading() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
     def writing(self) -> Iterator[Connection]:
         with self._explained(), self._lock, self._engine.begin() as connection:
             connection.exec_driver_sql("PRAGMA synchronous = NORMAL")

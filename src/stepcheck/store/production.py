@@ -1,31 +1,105 @@
 """Production traces: keeping them as they come, and reading them back."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Select, func, select
+from pydantic_core import from_json, to_json
+from sqlalchemy import ColumnElement, Connection, Select, delete, func, insert, select, update
 
 from stepcheck._version import __version__
+from stepcheck.metrics.tallies import tally
+from stepcheck.model.packing import packed_usage
 from stepcheck.model.run import Run
 from stepcheck.model.trace import Trace
 from stepcheck.model.trial import Graded, Trial
+from stepcheck.store import rows
 from stepcheck.store.database import Store
-from stepcheck.store.saving import BATCH, RunWriter, utc
-from stepcheck.store.schema import traces, trials
+from stepcheck.store.rows import BATCH, Ready, utc
+from stepcheck.store.schema import runs, traces, trials, usage_figures
 
 
 def keep(store: Store, graded: Sequence[Graded]) -> None:
-    """They join the day's production run, whichever process brings them."""
-    now = datetime.now(UTC)
-    run = Run(
-        run_id=f"production-{now:%Y-%m-%d}",
-        kind="import",
-        state="finished",
-        created_at=now.replace(hour=0, minute=0, second=0, microsecond=0),
-        stepcheck_version=__version__,
-    )
-    RunWriter(store, run, production=True, endless=True).save(graded)
+    """They join the day's production run, whichever process brings them, all or none.
+
+    Each is a case of its own, named by its `trace_id`, and replaces any production trace with that id. A trace that
+    has changed gets a higher row id than any before it; one that hasn't keeps its row, and only its grading changes.
+    """
+    latest = {trace.trace_id: Graded(_named_by_trace(trial, trace), trace) for trial, trace in graded}
+    ready, now = [rows.ready(one, store.scrub) for one in latest.values()], datetime.now(UTC)
+    if not ready:
+        return
+    with store.writing() as connection:
+        run = _run_of_the_day(connection, now)
+        for start in range(0, len(ready), BATCH):
+            batch = ready[start : start + BATCH]
+            _make_way(connection, batch)
+            ids = rows.add_traces(connection, batch, now, production=True)
+            rows.add_trials(connection, run, batch, ids)
+            used = [(run, ids[one.digest], packed_usage(one.trial)) for one in batch]
+            rows.insert_rows(connection, usage_figures, used)
+        _count(connection, run, added=[one.trial for one in ready])
+
+
+def _named_by_trace(trial: Trial, trace: Trace) -> Trial:
+    if (trial.case_id, trial.trial) == (trace.trace_id, 0):
+        return trial
+    return trial.model_copy(update={"case_id": trace.trace_id, "trial": 0})
+
+
+def _run_of_the_day(connection: Connection, now: datetime) -> int:
+    run_id, midnight = f"production-{now:%Y-%m-%d}", now.replace(hour=0, minute=0, second=0, microsecond=0)
+    if known := connection.scalar(select(runs.c.id).where(runs.c.run_id == run_id)):
+        return int(known)
+    run = Run(run_id=run_id, kind="import", state="finished", created_at=midnight, stepcheck_version=__version__)
+    head = run.model_dump_json(exclude={"cases", "trials", "summary"})
+    row = {
+        "run_id": run_id,
+        "kind": run.kind,
+        "created_at": utc(midnight),
+        "head": head,
+        "tallies": "{}",
+        "cases": "{}",
+    }
+    return int(connection.execute(insert(runs).returning(runs.c.id), row).scalar_one())
+
+
+def _make_way(connection: Connection, batch: Sequence[Ready]) -> None:
+    """Take what these traces replace out of production, and out of the store unless another run grades it."""
+    alike = select(traces.c.id, traces.c.digest, traces.c.production)
+    earlier = connection.execute(alike.where(traces.c.trace_id.in_([one.trace.trace_id for one in batch]))).all()
+    if not earlier:
+        return
+    digests = {one.digest for one in batch}
+    _withdraw(connection, [row.id for row in earlier])
+    if replaced := [row.id for row in earlier if row.production and row.digest not in digests]:
+        graded = set(connection.scalars(select(trials.c.trace).where(trials.c.trace.in_(replaced))))
+        rows.remove_traces(connection, [row for row in replaced if row not in graded])
+        if graded:
+            connection.execute(update(traces).where(traces.c.id.in_(graded)).values(production=False, replaced=True))
+    for row in earlier:
+        if row.digest in digests and not row.production:  # or its old row would be taken for the new trace
+            renamed = {"digest": f"{row.digest}-{row.id}", "replaced": True}
+            connection.execute(update(traces).where(traces.c.id == row.id), renamed)
+
+
+def _withdraw(connection: Connection, ids: list[int]) -> None:
+    """Take these traces out of whichever days' production runs have them."""
+    query = select(trials.c.run, trials.c.body).join(runs).where(trials.c.trace.in_(ids), runs.c.tallies.is_not(None))
+    by_run: dict[int, list[Trial]] = {}
+    for run, body in connection.execute(query).all():
+        by_run.setdefault(run, []).append(Trial.model_validate_json(body))
+    for run, removed in by_run.items():
+        for table in (usage_figures, trials):
+            connection.execute(delete(table).where(table.c.run == run, table.c.trace.in_(ids)))
+        _count(connection, run, removed=removed)
+
+
+def _count(connection: Connection, run: int, added: Sequence[Trial] = (), removed: Sequence[Trial] = ()) -> None:
+    before = Counter(from_json(connection.execute(select(runs.c.tallies).where(runs.c.id == run)).scalar_one()))
+    after = to_json(before + tally(added) - tally(removed)).decode()
+    connection.execute(update(runs).where(runs.c.id == run), {"tallies": after})
 
 
 def _chosen(since: datetime | None) -> list[ColumnElement[bool]]:

@@ -3,14 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 from pydantic_core import from_json
-from sqlalchemy import ColumnElement, func, select, tuple_
+from sqlalchemy import ColumnElement, select, tuple_
 
-from stepcheck.model.run import Run
+from stepcheck.metrics.tallies import summary_of
+from stepcheck.model.run import CaseLabel, Run
 from stepcheck.model.trace import Trace
 from stepcheck.model.trial import Graded, Trial
 from stepcheck.store.database import Store
-from stepcheck.store.saving import BATCH
-from stepcheck.store.schema import runs, traces, trials
+from stepcheck.store.rows import BATCH
+from stepcheck.store.schema import runs, traces, trials, usage_figures
+
+_NO_CASE = CaseLabel(hash="production")
+_REPLACED = traces.c.replaced.is_not(None)
 
 
 def run_ids(store: Store, prefix: str = "", limit: int | None = None) -> list[str]:
@@ -21,16 +25,23 @@ def run_ids(store: Store, prefix: str = "", limit: int | None = None) -> list[st
 
 
 def read_run(store: Store, run_id: str, *, with_trials: bool = True) -> Run:
-    """A run that never ended has no summary, so it always comes with its trials."""
-    with store.reading() as connection:
-        row = connection.execute(select(runs).where(runs.c.run_id == run_id)).one()
+    """A run that was cut off or is still going has no summary, so it always comes with its trials."""
+    head = select(runs.c.id, runs.c.head, runs.c.summary, runs.c.tallies).where(runs.c.run_id == run_id)
+    with store.snapshot() as connection:
+        row = connection.execute(head).one()
         fields = from_json(row.head) | {"summary": row.summary and from_json(row.summary), "origin": store.url}
-        if not with_trials and row.summary:
+        if row.tallies:
+            usage = connection.scalars(select(usage_figures.c.packed).where(usage_figures.c.run == row.id)).all()
+            fields["summary"] = summary_of(from_json(row.tallies), b"".join(usage))
+        if not with_trials and fields["summary"]:
             return Run.model_validate(fields)
-        run = Run.model_validate(fields | {"cases": from_json(row.cases)})
+        cases = connection.execute(select(runs.c.cases).where(runs.c.id == row.id)).scalar_one()
+        run = Run.model_validate(fields | {"cases": from_json(cases)})
         bodies = connection.scalars(select(trials.c.body).where(trials.c.run == row.id).order_by(trials.c.trace))
         run.trials = [Trial.model_validate_json(body) for body in bodies]
-        return run
+    if row.tallies:
+        run.cases = dict.fromkeys((trial.case_id for trial in run.trials), _NO_CASE)
+    return run
 
 
 def read_graded(store: Store, run_id: str, wanted: Sequence[Trial]) -> Iterator[Graded]:
@@ -44,15 +55,16 @@ def read_graded(store: Store, run_id: str, wanted: Sequence[Trial]) -> Iterator[
         with store.reading() as connection:
             bodies = {(row.case_id, row.trial): row.body for row in connection.execute(query.where(*these))}
         for trial, key in zip(batch, keys, strict=True):
-            yield Graded(trial, Trace.model_validate_json(bodies[key]))
+            if key in bodies:  # else a fuller trace has just replaced it, in a later day's run
+                yield Graded(trial, Trace.model_validate_json(bodies[key]))
 
 
 def all_traces(store: Store) -> Iterator[Trace]:
-    """In the order they were stored. An import that a later one replaced is left out."""
+    """In the order they were stored. A production trace that a later one replaced is left out."""
     current = traces.c.production | traces.c.fingerprint.is_(None)
     current |= traces.c.fingerprint.not_in(select(traces.c.fingerprint).where(traces.c.production).correlate(None))
     with store.reading() as connection:
-        for body in connection.scalars(select(traces.c.body).where(current).order_by(traces.c.id)):
+        for body in connection.scalars(select(traces.c.body).where(current, ~_REPLACED).order_by(traces.c.id)):
             yield Trace.model_validate_json(body)
 
 
@@ -63,19 +75,14 @@ def trace_ids(store: Store, prefix: str, limit: int) -> list[str]:
         return list(connection.scalars(query.order_by(traces.c.trace_id).limit(limit)))
 
 
-def latest_grading(store: Store, trace_id: str) -> tuple[str, Graded]:
-    """The last run that graded a trace, and what it made of it."""
+def latest_grading(store: Store, trace_id: str, run_id: str | None = None) -> tuple[str, Graded] | None:
+    """The last run that graded a trace, or the one named, and what it made of it."""
     query = select(runs.c.run_id, trials.c.body, traces.c.body).join_from(trials, traces).join(runs)
+    query = query.where(trials.c.trace.in_(select(traces.c.id).where(traces.c.trace_id == trace_id).correlate(None)))
+    query = query.order_by(_REPLACED, runs.c.id.desc(), traces.c.id.desc()).limit(1)
     with store.reading() as connection:
-        row = connection.execute(
-            query.where(traces.c.trace_id == trace_id).order_by(runs.c.id.desc(), traces.c.id.desc()).limit(1)
-        ).one()
-    return row[0], Graded(Trial.model_validate_json(row[1]), Trace.model_validate_json(row[2]))
-
-
-def count_production(store: Store) -> int:
-    with store.reading() as connection:
-        return connection.scalar(select(func.count()).where(traces.c.production)) or 0
+        row = connection.execute(query.where(runs.c.run_id == run_id) if run_id else query).first()
+    return (row[0], Graded(Trial.model_validate_json(row[1]), Trace.model_validate_json(row[2]))) if row else None
 
 
 def _starts_with(column: ColumnElement[str], prefix: str) -> ColumnElement[bool]:

@@ -1,6 +1,19 @@
 """The tables. A change here needs a migration in `migrations/versions`, and a new `REVISION`."""
 
-from sqlalchemy import BigInteger, Boolean, Column, DateTime, Float, ForeignKey, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
 REVISION = "0001"
 VERSION_TABLE = "stepcheck_version"
@@ -16,6 +29,7 @@ runs = Table(
     Column("created_at", DateTime, nullable=False),
     Column("head", Text, nullable=False),
     Column("summary", Text),  # null until the run ends
+    Column("tallies", Text),  # only for a day's production run, which never ends: the counts that its summary needs
     Column("cases", Text, nullable=False),
 )
 
@@ -30,9 +44,12 @@ traces = Table(
     Column("variant", Text),
     Column("canary_key", Text),
     Column("production", Boolean, nullable=False),
+    Column("replaced", Boolean),  # true once a fuller production trace with this id has come
     Column("fingerprint", Text),  # equal for two imports of one trace that were graded with different suites
     Column("started_at", DateTime, nullable=False),
     Column("body", Text, nullable=False),
+    Index("ix_traces_period", "started_at", "production"),
+    sqlite_autoincrement=True,  # `shadow --follow` asks for the ids above the last it saw, so none may be used again
 )
 
 trials = Table(
@@ -41,10 +58,12 @@ trials = Table(
     Column("run", ForeignKey("runs.id"), primary_key=True),
     Column("case_id", Text, primary_key=True),
     Column("trial", Integer, primary_key=True),
-    Column("trace", ForeignKey("traces.id"), nullable=False, index=True),
+    Column("trace", ForeignKey("traces.id"), nullable=False),
     Column("status", Text, nullable=False),
     Column("cause", Text),
+    Column("codes", Text),  # of its findings, as a JSON list
     Column("body", Text, nullable=False),
+    Index("ix_trials_verdict", "trace", "run", "case_id", "trial", "status", "cause", "codes"),
 )
 
 # A judge's readable replies, by a hash of the endpoint, model, parameters and whole prompt.
@@ -66,6 +85,24 @@ steps = Table(
     Column("cost", Float),
     Column("outcome", Text),
     Column("fault", Text),
+    sqlite_with_rowid=False,
+)
+
+# A trace's steps again, as `model.packing` packs them. Reading a million rows of `steps` would take seconds.
+step_figures = Table(
+    "step_figures",
+    metadata,
+    Column("trace", ForeignKey("traces.id"), primary_key=True),
+    Column("packed", LargeBinary, nullable=False),
+)
+
+# What each trial of a day's production run used, likewise packed, for the percentiles in its summary.
+usage_figures = Table(
+    "usage_figures",
+    metadata,
+    Column("run", ForeignKey("runs.id"), primary_key=True),
+    Column("trace", ForeignKey("traces.id"), primary_key=True),
+    Column("packed", LargeBinary, nullable=False),
     sqlite_with_rowid=False,
 )
 

@@ -1,7 +1,10 @@
 """Finding a run or a trace from what the user typed."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from stepcheck.formats import run_file
 from stepcheck.metrics.summary import summarise
@@ -11,20 +14,47 @@ from stepcheck.model.trace import Trace
 from stepcheck.model.trial import Graded, Trial
 from stepcheck.store import queries
 from stepcheck.store.database import Location, Store, store_path
+from stepcheck.store.rows import BATCH
+from stepcheck.store.saving import RunWriter
 
 _FEW = 4
 
 
 def find_run(name: str, location: Location) -> Run:
     """`name` is an id, a unique prefix of one, `latest`, or an exported file."""
-    if name != "latest" and Path(name).is_file():
+    if _is_exported(name):
         return settled(run_file.read_run(Path(name)))
+    with Store(location, create=False) as store:
+        return settled(queries.read_run(store, stored_run_id(store, name)))
+
+
+def stored_run_id(store: Store, name: str) -> str:
+    if found := _run_ids(store, name):
+        return _only(name, found, "run")
+    raise InputError(f'{store.name}: no run "{name}". "stepcheck runs" lists them.')
+
+
+@contextmanager
+def holding(name: str | None, location: Location) -> Iterator[tuple[Store, str | None]]:
+    """An open store that holds the run, and the run's id. An exported run is loaded into a store of its own."""
+    if name is None or not _is_exported(name):
+        with Store(location, create=False) as store:
+            yield store, None if name is None else stored_run_id(store, name)
+        return
+    run, graded = run_file.read_run(Path(name)), run_file.read_graded(Path(name))
+    with TemporaryDirectory() as folder, Store(Path(folder, "store.db")) as store:
+        writer = RunWriter(store, run.model_copy(update={"trials": []}))
+        while batch := list(islice(graded, BATCH)):
+            writer.save(batch)
+        yield store, run.run_id
+
+
+def _is_exported(name: str) -> bool:
+    if name != "latest" and Path(name).is_file():
+        return True
     if Path(name).suffix:
         raise InputError(f"{name}: no such file")
-    with Store(location, create=False) as store:
-        if found := _run_ids(store, name):
-            return settled(queries.read_run(store, _only(name, found, "run")))
-        raise InputError(f'{store.name}: no run "{name}". "stepcheck runs" lists them.')
+    return False
 
 
 def find_run_or_trace(name: str, location: Location) -> Run | tuple[str, Graded]:
@@ -38,7 +68,11 @@ def find_run_or_trace(name: str, location: Location) -> Run | tuple[str, Graded]
                 raise InputError(f"{name}: no such file")
             raise InputError(f'{store.name}: no run or trace "{name}". "stepcheck runs" lists the runs.')
         found = _only(name, runs + traces, "run or trace")
-        return settled(queries.read_run(store, found)) if found in runs else queries.latest_grading(store, found)
+        if found in runs:
+            return settled(queries.read_run(store, found))
+        if graded := queries.latest_grading(store, found):
+            return graded
+        raise InputError(f'{store.name}: the trial of trace "{found}" was run again, so no run has it any more')
 
 
 def _run_ids(store: Store, name: str) -> list[str]:
@@ -56,12 +90,17 @@ def _only(name: str, found: list[str], noun: str) -> str:
 
 
 def list_runs(location: Location, limit: int | None = None) -> list[Run]:
-    """The latest first, each with its summary. Their trials may be left out."""
+    """The latest first, each with its summary, and without its cases and trials."""
     if not store_path(location).exists():
         return []
     with Store(location) as store:
-        ids = queries.run_ids(store, limit=limit)
-        return [settled(queries.read_run(store, run_id, with_trials=False)) for run_id in ids]
+        return [head_of(store, run_id) for run_id in queries.run_ids(store, limit=limit)]
+
+
+def head_of(store: Store, run_id: str) -> Run:
+    run = settled(queries.read_run(store, run_id, with_trials=False))
+    run.cases, run.trials = {}, []
+    return run
 
 
 def settled(run: Run) -> Run:

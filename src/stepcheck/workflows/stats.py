@@ -2,34 +2,44 @@
 
 from collections import Counter
 
+from pydantic_core import from_json
+
 from stepcheck.metrics.steps import Steps
-from stepcheck.model.packing import StepLabel, packed_steps
 from stepcheck.model.periods import start_of
 from stepcheck.model.stats import Stats
 from stepcheck.store.database import Location
-from stepcheck.store.saving import _step_rows
-from stepcheck.workflows.browsing import _chosen
+from stepcheck.store.selection import Selection
+from stepcheck.workflows.lookup import holding
 
 
 def stats(run: str | None, since: str | None, store: Location) -> Stats:
-    """Without `run`: the production traces, or every trace if the store has none."""
-    scope, found = _chosen(run, since, store)
-    rows = [list(_step_rows(0, one.trace)) for _, one in found]
-    steps = Steps(list(map(packed_steps, rows)), lambda at: [StepLabel(*rows[t][p][2:5], rows[t][p][8]) for t, p in at])
-    trials = [one.trial for _, one in found]
-    causes = dict(Counter(trial.cause for trial in trials if trial.cause).most_common())
+    """Without `run`: the production traces, or every trace if the store has none. `run` may be an exported file."""
+    start = start_of(since)
+    with holding(run, store) as (opened, run_id), opened.snapshot() as connection:
+        selection = Selection(connection, run_id, start)
+        rows = selection.figures()
+        steps = Steps([row[1] for row in rows], lambda places: selection.labels([(rows[i][0], at) for i, at in places]))
+    status = dict.fromkeys(("pass", "fail", "undecided", "error"), 0)
+    causes: Counter[str] = Counter()
+    findings: dict[str, Counter[str]] = {}
+    for (outcome, cause, codes), count in Counter(row[2:] for row in rows).items():
+        status[outcome] += count
+        if cause:
+            causes[cause] += count
+            findings.setdefault(cause, Counter()).update(dict.fromkeys(from_json(codes or "[]"), count))
     return Stats(
-        scope=scope,
-        run_id=found[0][0] if run and found else None,
-        since=start_of(since),
-        traces=len(found),
-        status={name: sum(t.status == name for t in trials) for name in ("pass", "fail", "undecided", "error")},
+        scope=selection.scope,
+        run_id=run_id,
+        since=start,
+        traces=len(rows),
+        status=status,
         tools=steps.by_tool(),
         steps=steps.by_step(),
-        causes=causes,
-        cause_findings={
-            cause: dict(Counter(c for t in trials if t.cause == cause for c in {f.code for f in t.findings}))
-            for cause in causes
-        },
+        causes=_ranked(causes),
+        cause_findings={cause: _ranked(findings[cause]) for cause in _ranked(causes)},
         human=steps.human(),
     )
+
+
+def _ranked(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))

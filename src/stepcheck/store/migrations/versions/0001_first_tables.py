@@ -16,6 +16,7 @@ def upgrade() -> None:
         sa.Column("created_at", sa.DateTime, nullable=False),
         sa.Column("head", sa.Text, nullable=False),
         sa.Column("summary", sa.Text),
+        sa.Column("tallies", sa.Text),
         sa.Column("cases", sa.Text, nullable=False),
     )
     op.create_table(
@@ -27,19 +28,24 @@ def upgrade() -> None:
         sa.Column("variant", sa.Text),
         sa.Column("canary_key", sa.Text),
         sa.Column("production", sa.Boolean, nullable=False),
+        sa.Column("replaced", sa.Boolean),
         sa.Column("fingerprint", sa.Text),
         sa.Column("started_at", sa.DateTime, nullable=False),
         sa.Column("body", sa.Text, nullable=False),
+        sa.Index("ix_traces_period", "started_at", "production"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "trials",
         sa.Column("run", sa.Integer, sa.ForeignKey("runs.id"), primary_key=True),
         sa.Column("case_id", sa.Text, primary_key=True),
         sa.Column("trial", sa.Integer, primary_key=True),
-        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id"), nullable=False, index=True),
+        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id"), nullable=False),
         sa.Column("status", sa.Text, nullable=False),
         sa.Column("cause", sa.Text),
+        sa.Column("codes", sa.Text),
         sa.Column("body", sa.Text, nullable=False),
+        sa.Index("ix_trials_verdict", "trace", "run", "case_id", "trial", "status", "cause", "codes"),
     )
     op.create_table(
         "steps",
@@ -53,6 +59,18 @@ def upgrade() -> None:
         sa.Column("cost", sa.Float),
         sa.Column("outcome", sa.Text),
         sa.Column("fault", sa.Text),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "step_figures",
+        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id"), primary_key=True),
+        sa.Column("packed", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "usage_figures",
+        sa.Column("run", sa.Integer, sa.ForeignKey("runs.id"), primary_key=True),
+        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id"), primary_key=True),
+        sa.Column("packed", sa.LargeBinary, nullable=False),
         sqlite_with_rowid=False,
     )
     op.create_table(
