@@ -1,34 +1,14 @@
-import zipfile
-
 import pytest
 
 from stepcheck.formats import tables
 from stepcheck.formats.excel_csv import MAX_CELL, excel_csv, unguarded
 from stepcheck.model.errors import InputError
+from tests.workbooks import Raw, workbook
 
 
 def read(folder, content, name="t.csv"):
     (folder / name).write_bytes(content)
     return tables.read_table(folder / name, ["case_id", "input"])
-
-
-def workbook(folder, cells):
-    """The least that makes an xlsx file, with cells by their address."""
-    rows = {}
-    for address, value in cells.items():
-        kind = {str: "str", bool: "b"}.get(type(value), "n")
-        cell = f'<c r="{address}" t="{kind}"><v>{int(value) if kind == "b" else value}</v></c>'
-        rows.setdefault(address.lstrip("ABCDFX"), []).append(cell)
-    data = "".join(f'<row r="{number}">{"".join(row)}</row>' for number, row in rows.items())
-    link = '<Relationships><Relationship Id="r1" Type="{}" Target="{}"/></Relationships>'
-    kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
-    with zipfile.ZipFile(folder / "made.zip", "w") as book:
-        book.writestr("_rels/.rels", link.format(f"{kinds}/officeDocument", "xl/workbook.xml"))
-        book.writestr("xl/_rels/workbook.xml.rels", link.format(f"{kinds}/worksheet", "worksheets/one.xml"))
-        sheets = '<sheets><sheet name="用例" sheetId="1" r:id="r1"/></sheets>'
-        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{kinds}">{sheets}</workbook>')
-        book.writestr("xl/worksheets/one.xml", f"<worksheet><sheetData>{data}</sheetData></worksheet>")
-    return (folder / "made.zip").read_bytes()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk", "utf-16"])
@@ -41,9 +21,14 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, encoding, mark, s
     assert second[:2] == (f"{tmp_path / 't.csv'}, row 6", {"case_id": "7", "input": "", "My Note": ""})
 
 
+def test_utf8_that_is_also_valid_gbk_is_utf8(tmp_path):
+    (row,) = read(tmp_path, "case_id,input\na,Zoë Bôla-Façîa\n".encode())
+    assert row.cells["input"] == "Zoë Bôla-Façîa"
+
+
 def test_a_workbooks_cells_are_text_as_typed(tmp_path):
     cells = {"B2": "Title", "B3": "case id", "C3": "Input", "B4": 5530, "C4": True, "B6": "0042", "C6": 0.1 + 0.2}
-    rows = read(tmp_path, workbook(tmp_path, cells), "t.xlsx")
+    rows = read(tmp_path, workbook({"用例": cells}), "t.xlsx")
     assert [(row.cells["case_id"], row.cells["input"]) for row in rows] == [("5530", "true"), ("0042", "0.3")]
     assert rows[1].place.endswith("t.xlsx, sheet 用例, row 6")
 
@@ -56,9 +41,13 @@ def test_a_workbooks_cells_are_text_as_typed(tmp_path):
         (b"case_id,input\na,b,c\n", "row 2: 3 cells under 2 headings"),
         (b'case_id,input\na,"b\nc,d\n', "row 2: a quote is not closed"),
         (b"case_id\n\xff\xff\xff", "not UTF-8, GBK or UTF-16"),
+        ("case_id\nIt’s".encode("cp1252"), "Save it as CSV UTF-8"),
+        (workbook({"s": {"A1": "case_id", "B2": Raw('t="e"', "<v>#REF!</v>")}}), "cell B2 holds the error #REF!"),
+        (workbook({"s": {"A1": "case_id", "A2": Raw("", "<f>1+1</f><v/>")}}), "cell A2 holds a formula that was never"),
         (b"PK\x03\x04 cut off", "not a readable xlsx"),
         (b"\xd0\xcf\x11\xe0", "Save it as xlsx or CSV"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_table_is_refused_with_its_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
@@ -67,7 +56,12 @@ def test_a_bad_table_is_refused_with_its_cause(tmp_path, content, message):
 
 def test_a_table_past_a_limit_is_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="cell XFD1000 takes a sheet past the limit"):
-        read(tmp_path, workbook(tmp_path, {"A1": "case_id", "XFD1000": 1}), "t.xlsx")
+        read(tmp_path, workbook({"用例": {"A1": "case_id", "XFD1000": 1}}), "t.xlsx")
+    with pytest.raises(InputError, match="row 1000: past the limit"):
+        read(tmp_path, b"case_id" + b"," * 10_000 + b"\na" * 2000)
+    repeated = {f"A{row}": Raw('t="s"', "<v>0</v>") for row in range(1, 300)}
+    with pytest.raises(InputError, match="limit of 256,000,000 characters"):
+        read(tmp_path, workbook({"s": repeated}, shared=["x" * 1_000_000]), "t.xlsx")
     monkeypatch.setattr(tables, "MAX_BYTES", 5)
     with pytest.raises(InputError, match="limit of 5 bytes"):
         read(tmp_path, b"case_id\na")

@@ -9,11 +9,13 @@ from pydantic import ValidationError
 from stepcheck.formats.case_cells import cell_value
 from stepcheck.formats.case_columns import HEADINGS, field_of
 from stepcheck.formats.json_records import Record
-from stepcheck.formats.tables import Row, read_table
+from stepcheck.formats.tables import Row, plain_heading, read_table
 from stepcheck.formats.validation import explain
 from stepcheck.model.case import Case
 from stepcheck.model.errors import InputError
 from stepcheck.model.values import show
+
+_TOTALS = ("total", "totals", "subtotal", "grandtotal", "合计", "总计", "小计")
 
 
 def read_case_table(path: Path, defaults: dict[str, Any]) -> list[Record]:
@@ -51,7 +53,11 @@ def _fields(row: Row, defaults: dict[str, Any]) -> dict[str, Any]:
         except ValueError as error:
             raise InputError(f'{row.place}, column "{heading}": {error}') from None
     if len(filled) == 1 and "input" in columns.values() and not ("input" in defaults and "case_id" in fields):
-        raise InputError(f"{row.place}: the row holds only {show(next(iter(filled.values())))}. Complete the case or remove it.")
+        raise InputError(
+            f"{row.place}: the row holds only {show(next(iter(filled.values())))}. Complete the case or remove it."
+        )
+    if "input" not in fields and "input" in columns.values() and plain_heading(fields.get("case_id", "")) in _TOTALS:
+        raise InputError(f"{row.place}: a row of totals is not a case. Remove it.")
     _check(fields, row.place, {field: heading for heading, field in columns.items() if field and heading in filled})
     if own:  # a column of notes must not take away the suite's default metadata, which may be the starting state
         fields["metadata"] = own | fields.get("metadata", defaults.get("metadata") or {})
@@ -77,5 +83,5 @@ def _check(fields: dict[str, Any], place: str, headings: dict[str, str]) -> None
         field, *within = map(str, error.errors()[0]["loc"])
         named = [".".join([field, *within[:1]]), field, *(path for path in headings if path.startswith(f"{field}."))]
         column = next((headings[path] for path in named if path in headings), field)
-        cause = explain(error).removeprefix(f"{column}: ")
+        cause = explain(error).removeprefix(f"{column}: ").replace('"case_id" is missing', "is empty")
         raise InputError(f'{place}, column "{column}": {cause}') from None

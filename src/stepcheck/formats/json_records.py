@@ -81,8 +81,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-_WRITTEN = json.JSONDecoder(object_pairs_hook=_without_repeats)
-_UNRULY = re.compile(r"\\u[dD]|NaN|Infinity|[eE]\+?\d{3}|\d{200}|[\ud800-\udfff]")
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON. Write null for no value, or put it in quotes.")
+
+
+_WRITTEN = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_no_constant)
+_UNRULY = re.compile(r"\\u[dD]|[eE]\+?\d{3}|\d{200}|[\ud800-\udfff]")
 
 
 def _tamed(value: Any) -> Any:

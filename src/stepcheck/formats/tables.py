@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +20,7 @@ MAX_CELLS = 10_000_000
 MAX_ROWS = 1_048_576  # Excel's own
 HEADER_WITHIN = 50
 
-_ENCODINGS = ["utf_8", "gb18030", "utf_16"]  # what Excel writes in Chinese and English; GB18030 holds GBK
+_ENCODINGS = ["gb18030", "utf_16"]  # what Excel writes besides UTF-8; GB18030 holds GBK
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "1.0", "是"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "0", "0.0", "否"), False)
 _Numbered = Iterable[tuple[int, list[str]]]
@@ -112,7 +113,9 @@ def _under(header: _Header, rows: _Numbered, place: str, spellings: dict[str, st
         yield Row(f"{place}, row {number}", dict(zip_longest(names, texts, fillvalue="")), header_place)
 
 
-def _csv_rows(path: Path, data: bytes, spellings: dict[str, str]) -> _Numbered:
+def _decoded(path: Path, data: bytes) -> str:
+    with suppress(UnicodeDecodeError):  # left to guess, the library may take "café" for GBK
+        return data.decode("utf-8-sig")
     from charset_normalizer import from_bytes
 
     # Traces hold text of any kind, so no reading is ruled out for looking messy.
@@ -120,7 +123,11 @@ def _csv_rows(path: Path, data: bytes, spellings: dict[str, str]) -> _Numbered:
     # A Western code page's "It’s" is valid GBK too, but only Chinese has two high bytes in a row.
     if reading is None or (reading.encoding == "gb18030" and not re.search(rb"[\x81-\xfe]{2}", data)):
         raise InputError(f"{path}: not UTF-8, GBK or UTF-16 text, nor an xlsx workbook. Save it as CSV UTF-8.")
-    text = io.StringIO(str(reading), newline="")
+    return str(reading)
+
+
+def _csv_rows(path: Path, data: bytes, spellings: dict[str, str]) -> _Numbered:
+    text = io.StringIO(_decoded(path, data), newline="")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
 
     def split(delimiter: str, strict: bool = False) -> _Numbered:
