@@ -19,14 +19,14 @@ def calibrate(
     sample: Annotated[int | None, Option(min=1, metavar="N", help="Draw so many trials for people to label.")] = None,
     sheet: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="A new CSV file for them.")] = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed draws the same trials.")] = 0,
-    labels: Annotated[Path | None, Option(metavar="FILE", help="Labels, as CSV, xlsx, JSON or JSON Lines.")] = None,
+    labels: Annotated[Path | None, Option(metavar="FILE", help="A table or JSON. Default: the stored labels.")] = None,
     store: StoreFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure the grader against people's labels, and correct the rates."""
     from stepcheck.workflows.lookup import find_run
 
-    if labels and not sample and not sheet:
+    if not sample and not sheet:
         _compare(find_run(run, store), labels, Output(as_json, store))
     elif sample and sheet and not labels:
         _draw(find_run(run, store), run, sample, seed, sheet, Output(as_json, store))
@@ -56,11 +56,11 @@ def _draw(run: "Run", name: str, size: int, seed: int, path: Path, output: Outpu
     )
 
 
-def _compare(run: "Run", path: Path, output: Output) -> None:
+def _compare(run: "Run", path: Path | None, output: Output) -> None:
     from stepcheck.reports.terminal.calibration import calibration, left_out
-    from stepcheck.workflows.calibrate import calibrate_with_file
+    from stepcheck.workflows.calibrate import calibrate_with_file, calibrate_with_stored
 
-    rates, strays = calibrate_with_file(run, path)
+    rates, strays = calibrate_with_file(run, path) if path else (calibrate_with_stored(run), [])
     if output.as_json:
         for note in left_out(strays):
             print(note.plain, file=sys.stderr)

@@ -22,7 +22,7 @@ def sheet_rows(sample: Iterable[Graded], cases: Mapping[str, Case]) -> Iterator[
         asked = case.input if case and trace.input is None else trace.input
         # A conversation is told in the steps, so the answer is only its last word.
         answer = said[-1][1] if (said := trace.said()) else ""
-        told = [_text(asked), _expected(case) if case else "", _steps(trace), answer]
+        told = [_text(asked), expected_of(case) if case else "", _steps(trace), answer]
         yield [trial.trace_id or "", trial.case_id, *told, *[""] * (len(FIELDS) + 1)]
 
 
@@ -30,7 +30,7 @@ def _text(value: object) -> str:
     return "" if value is None else as_text(value)
 
 
-def _expected(case: Case) -> str:
+def expected_of(case: Case) -> str:
     written = case.as_written()
     return "\n".join(f"{field}: {as_text(written[field])}" for field in _EXPECTATIONS if field in written)
 

@@ -124,7 +124,7 @@ unsettled = Table(
 labels = Table(
     "labels",
     metadata,
-    Column("trace", ForeignKey("traces.id"), primary_key=True),
+    Column("trace", ForeignKey("traces.id", ondelete="CASCADE"), primary_key=True),
     Column("is_task_success", Boolean),
     Column("has_hallucination", Boolean),
     Column("has_plan_error", Boolean),

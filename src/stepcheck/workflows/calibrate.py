@@ -1,11 +1,11 @@
 """Drawing trials for people to label, and holding the grader against their labels."""
 
+import hashlib
 import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from random import Random
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -22,6 +22,8 @@ from stepcheck.model.finding import HALLUCINATIONS, PLAN_ERRORS
 from stepcheck.model.run import Run
 from stepcheck.model.trial import Trial
 from stepcheck.model.values import show
+from stepcheck.store.database import Store
+from stepcheck.store.labels import labels_of
 from stepcheck.store.secrets import Scrubber
 from stepcheck.workflows.inputs import load_suite
 from stepcheck.workflows.lookup import graded_trials
@@ -54,9 +56,12 @@ class Calibrated(Agreement):
 
 def draw_sample(run: Run, size: int, seed: int = 0) -> list[Trial]:
     """Each trial is as likely as any other, whatever its verdict. With one seed, a larger sample extends a smaller."""
-    trials = list(run.trials)
-    Random(seed).shuffle(trials)
-    return trials[:size]
+    return sorted(run.trials, key=lambda trial: lot(trial.case_id, trial.trial, seed))[:size]
+
+
+def lot(case_id: str, trial: int, seed: int = 0) -> bytes:
+    """A trial's place in the draw. Unlike a shuffle, it keeps its order while a production run grows."""
+    return hashlib.blake2b(f"{seed} {trial} {case_id}".encode(errors="replace"), digest_size=8).digest()
 
 
 class Sheet(NamedTuple):
@@ -111,6 +116,22 @@ def calibrate_with_file(run: Run, path: Path) -> tuple[dict[str, Calibrated], li
             f"{place}: run {run.run_id} has no trace {show(trace_id)}, nor any other that is labelled here"
         )
     return calibrate(run, labels.by_rate), labels.strays
+
+
+def calibrate_with_stored(run: Run) -> dict[str, Calibrated]:
+    """With the labels that people gave on the labelling page."""
+    given = []
+    if run.origin and "://" in run.origin:
+        with Store(run.origin, create=False) as store:
+            given = [one for one in labels_of(store, run.run_id).values() if one.answers]
+    if not given:
+        raise InputError(
+            f'run {run.run_id} has no stored labels. Label a sample on its page in "stepcheck serve", or draw one '
+            'with "--sample N -o FILE.csv" and, once that is filled in, give "--labels FILE".'
+        )
+    return calibrate(
+        run, {name: {one.trace_id: one.answers[name] for one in given if name in one.answers} for name in FIELDS}
+    )
 
 
 def calibrate(run: Run, labels: Mapping[str, Mapping[str, bool]]) -> dict[str, Calibrated]:

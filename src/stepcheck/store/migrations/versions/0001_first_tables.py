@@ -89,7 +89,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "labels",
-        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id"), primary_key=True),
+        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id", ondelete="CASCADE"), primary_key=True),
         sa.Column("is_task_success", sa.Boolean),
         sa.Column("has_hallucination", sa.Boolean),
         sa.Column("has_plan_error", sa.Boolean),

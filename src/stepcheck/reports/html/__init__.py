@@ -1,0 +1,1 @@
+"""Pages and the HTML report, from one set of templates."""

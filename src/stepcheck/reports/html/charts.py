@@ -1,0 +1,115 @@
+"""The geometry of the line charts. The templates draw them."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from math import floor, log10
+from typing import NamedTuple
+
+from stepcheck.model.run import Run
+from stepcheck.model.summary import Summary
+from stepcheck.reports import words
+
+WIDTH, HEIGHT = 280, 124
+LEFT, RIGHT, TOP, BOTTOM = 50, 272, 8, 104
+_COLOURS = 5
+_RATES = ("success", "pass", "hallucination", "plan_error", "tool_misuse")
+_COSTS = {"money": "mean", "tokens": "mean", "tool_calls": "mean", "latency_ms": "p95"}
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    value: str
+    about: str
+    """A run's id, or k."""
+    whisker: tuple[float, float] | None = None
+    unknown: int = 0
+
+
+class Series(NamedTuple):
+    colour: int
+    points: list[Point]
+
+
+class Chart(NamedTuple):
+    name: str
+    series: list[Series]
+    levels: list[tuple[float, str]]
+    ticks: list[tuple[float, str]]
+
+
+def _x(place: int, count: int) -> float:
+    return round(LEFT + (RIGHT - LEFT) * (place + 0.5) / count, 1)
+
+
+def _y(value: float, top: float = 1) -> float:
+    return round(BOTTOM - (BOTTOM - TOP) * max(value, 0) / top, 1)
+
+
+def _levels(top: float, word: Callable[[float], str]) -> list[tuple[float, str]]:
+    return [(_y(value, top), word(value) if value else "0") for value in (0, top / 2, top)]
+
+
+def _round_top(value: float) -> float:
+    if value <= 1e-12:
+        return 1
+    unit = 10.0 ** floor(log10(value))
+    return next(step * unit for step in (1, 2, 4, 6, 8, 10, 20) if step * unit >= value)
+
+
+def pass_curve(summary: Summary) -> Chart:
+    ks = list(summary.pass_hat_k)
+    series = [
+        Series(colour, [Point(_x(at, len(ks)), _y(curve[k]), words.percent(curve[k]), k) for at, k in enumerate(ks)])
+        for colour, curve in enumerate((summary.pass_hat_k, summary.pass_at_k))
+    ]
+    ticks = [(_x(at, len(ks)), k) for at, k in enumerate(ks)][:: 1 + (len(ks) - 1) // 10]
+    return Chart("pass_k", series, _levels(1, "{:.0%}".format), ticks)
+
+
+class Trends(NamedTuple):
+    charts: list[Chart]
+    colours: dict[str, int]
+    """By run id."""
+
+
+def trends(runs: Sequence[Run], likeness: Mapping[str, Hashable]) -> Trends:
+    """`runs` has the latest first. A line joins those whose ids have an equal `likeness`."""
+    groups: dict[Hashable, list[tuple[float, Run]]] = {}
+    for place, run in enumerate(runs):
+        groups.setdefault(likeness[run.run_id], []).insert(0, (_x(len(runs) - 1 - place, len(runs)), run))
+    lines = list(groups.values())
+    ends = {0: runs[-1], len(runs) - 1: runs[0]} if runs else {}
+    ticks = [(_x(place, len(runs)), f"{run.created_at.astimezone():%m-%d}") for place, run in ends.items()]
+    charts = [_rate_chart(name, lines, ticks) for name in _RATES] + [_cost_chart(name, lines, ticks) for name in _COSTS]
+    colours = {run.run_id: number % _COLOURS for number, line in enumerate(lines) for _, run in line}
+    return Trends([chart for chart in charts if any(series.points for series in chart.series)], colours)
+
+
+Lines = Sequence[Sequence[tuple[float, Run]]]
+
+
+def _rate_chart(name: str, lines: Lines, ticks: list[tuple[float, str]]) -> Chart:
+    def points(line: Sequence[tuple[float, Run]]) -> Iterator[Point]:
+        for x, run in line:
+            if run.summary and words.is_known(rate := run.summary.rates[name]):
+                whisker = _y(rate.low or 0), _y(rate.high or 0)
+                yield Point(x, _y(rate.rate or 0), words.percent(rate.rate), run.run_id, whisker, rate.unknown)
+
+    series = [Series(number % _COLOURS, list(points(line))) for number, line in enumerate(lines)]
+    return Chart(name, series, _levels(1, "{:.0%}".format), ticks)
+
+
+def _cost_chart(name: str, lines: Lines, ticks: list[tuple[float, str]]) -> Chart:
+    spreads = {run.run_id: run.summary.cost[name] for line in lines for _, run in line if run.summary}
+    values = {key: value for key, one in spreads.items() if (value := getattr(one, _COSTS[name])) is not None}
+    top = _round_top(max(values.values(), default=0))
+    word = words.duration if name == "latency_ms" else words.amount
+
+    def point(x: float, run_id: str) -> Point:
+        return Point(x, _y(values[run_id], top), word(values[run_id]), run_id, unknown=spreads[run_id].unknown)
+
+    series = [
+        Series(number % _COLOURS, [point(x, run.run_id) for x, run in line if run.run_id in values])
+        for number, line in enumerate(lines)
+    ]
+    return Chart(name, series, _levels(top, word), ticks)

@@ -1,0 +1,100 @@
+"""Filling in a template, in one language. Everything that goes into one is escaped."""
+
+import json
+from collections.abc import Callable
+from datetime import datetime
+from functools import cache, partial
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from stepcheck._version import __version__
+from stepcheck.model.finding import CALL_ERRORS
+from stepcheck.model.values import as_text, from_text
+from stepcheck.reports import advice, changes, words
+from stepcheck.reports.html import charts, marking, phrases
+from stepcheck.reports.html.waterfall import waterfall
+
+_NOTHING = "–"
+_ON_ONE_LINE = 70
+
+
+def render(template: str, language: str, **context: Any) -> str:
+    page = _environment(language).get_template(f"{template}.html").render(context)
+    return page.encode(errors="backslashreplace").decode()  # a lone surrogate has no UTF-8
+
+
+@cache
+def asset(name: str) -> str:
+    return files(__package__).joinpath("static", name).read_text(encoding="utf-8")
+
+
+def url(path: str, /, **query: object) -> str:
+    given = {key: value for key, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given, errors='backslashreplace')}" if given else path
+
+
+@cache
+def _environment(language: str) -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(
+        _=partial(phrases.phrase, language),
+        name=partial(phrases.name, language),
+        advice=lambda key: getattr(advice.ADVICE.get(key), language, None),
+        language=language,
+        LANGUAGES=phrases.LANGUAGES,
+        CALL_ERRORS=CALL_ERRORS,
+        version=__version__,
+        url=url,
+        asset=asset,
+        charts=charts,
+        changes=changes,
+        marking=marking,
+        waterfall=waterfall,
+        words=words,
+    )
+    environment.filters.update(
+        percent=_if_known(words.percent),
+        duration=_if_known(_duration),
+        amount=_if_known(words.amount),
+        number=_if_known("{:,}".format),
+        moment=_if_known(_moment),
+        width=lambda share: f"{min(max(share or 0, 0), 1):.2%}",
+        one_line=words.one_line,
+        text=as_text,
+        pretty=_pretty,
+    )
+    return environment
+
+
+def _if_known(word: Callable[[Any], str]) -> Callable[[Any], str]:
+    return lambda value: _NOTHING if value is None else word(value)
+
+
+def _duration(milliseconds: float) -> str:
+    if 0 < milliseconds < 0.05:
+        return "<0.1 ms"
+    return f"{milliseconds / 60_000:,.1f} min" if milliseconds >= 120_000 else words.duration(milliseconds)
+
+
+def _moment(moment: datetime) -> str:
+    try:
+        return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+    except (OverflowError, ValueError, OSError):  # some loggers write the year 1 for "never"
+        return _NOTHING
+
+
+def _pretty(value: object) -> str:
+    value = from_text(value)
+    if len(text := as_text(value)) <= _ON_ONE_LINE or isinstance(value, str):
+        return text
+    return json.dumps(value, ensure_ascii=False, indent=2, default=str)

@@ -1,0 +1,147 @@
+"""The pages: each reads the request, calls a workflow and names a template."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from stepcheck.formats.labels import FIELDS
+from stepcheck.model.errors import InputError
+from stepcheck.model.finding import LAYER_OF
+from stepcheck.model.periods import start_of
+from stepcheck.model.run import Run
+from stepcheck.model.trial import Cause, Graded
+from stepcheck.model.values import show
+from stepcheck.reports.again import command
+from stepcheck.reports.html.rendering import asset
+from stepcheck.store.database import StoreError
+from stepcheck.web.site import Site
+from stepcheck.web.visit import NotFound, Visit, endpoint
+from stepcheck.workflows import labelling
+from stepcheck.workflows.browsing import graded_trace, run_head, runs_page, trials_page
+from stepcheck.workflows.compare import compare
+from stepcheck.workflows.promote import promote
+from stepcheck.workflows.stats import stats
+from stepcheck.workflows.trends import baseline_for, likenesses
+
+_ANSWERS = {"yes": True, "no": False}
+
+
+def routes(site: Site) -> list[BaseRoute]:
+    def route(path: str, page: Callable[[Visit], Response], section: str = "/", method: str = "GET") -> Route:
+        return Route(path, endpoint(page, site, section), methods=[method])
+
+    return [
+        route("/", _runs),
+        route("/runs/{run}", _run),
+        route("/runs/{run}/label", _labelling),
+        route("/runs/{run}/label", _label, method="POST"),
+        route("/runs/{run}/labels.csv", _labels),
+        route("/compare", _comparison),
+        route("/trace", _trace),
+        route("/promote", _promote, method="POST"),
+        route("/traces", _traces, "/causes"),
+        *(route(f"/{view}", partial(_figures, view), f"/{view}") for view in ("tools", "causes", "human")),
+        route("/static/style.css", lambda _: Response(asset("style.css"), media_type="text/css")),
+        route("/static/labelling.js", lambda _: Response(asset("labelling.js"), media_type="text/javascript")),
+    ]
+
+
+@contextmanager
+def _looking_up() -> Iterator[None]:
+    try:
+        yield
+    except StoreError:
+        raise
+    except InputError as error:
+        raise NotFound(str(error)) from None
+
+
+def _head(visit: Visit, name: str) -> Run:
+    """Workflows also take a file's path for a run. A name from a request goes through here first, and so can't."""
+    with _looking_up():
+        return run_head(name, visit.site.store)
+
+
+def _chosen_run(visit: Visit, field: str = "run") -> str | None:
+    return _head(visit, visit.query[field]).run_id if field in visit.query else None
+
+
+def _graded(visit: Visit) -> tuple[str, Graded]:
+    with _looking_up():
+        return graded_trace(visit.query.get("id", ""), visit.site.store, visit.query.get("run"))
+
+
+def _runs(visit: Visit) -> Response:
+    page = runs_page(visit.site.store, offset=visit.offset)
+    return visit.show("runs", page=page, likeness=likenesses(page.items, visit.site.store))
+
+
+def _run(visit: Visit) -> Response:
+    run = _head(visit, visit.named["run"])
+    page = trials_page(run.run_id, None, visit.site.store, visit.filter, offset=visit.offset)
+    return visit.show("run", run=run, page=page)
+
+
+def _comparison(visit: Visit) -> Response:
+    store = visit.site.store
+    runs = [run for run in runs_page(store).items if run.kind != "import"]
+    b = _chosen_run(visit, "b") or next((run.run_id for run in runs), None)
+    a = _chosen_run(visit, "a") or (b and baseline_for(b, runs, store))
+    comparison = problem = None
+    try:
+        comparison = compare(a, b, confounded=True, store=store) if a and b else None
+    except StoreError:
+        raise
+    except InputError as error:
+        problem = str(error)
+    return visit.show("compare", runs=runs, a=a, b=b, comparison=comparison, problem=problem)
+
+
+def _trace(visit: Visit) -> Response:
+    run_id, (trial, trace) = _graded(visit)
+    return visit.show("trace", run_id=run_id, trial=trial, trace=trace)
+
+
+def _promote(visit: Visit) -> Response:
+    site, (run_id, (_, trace)) = visit.site, _graded(visit)
+    suite = Path(site.suite) if site.suite else None
+    promoted = promote(str(trace.trace_id), site.cases, suite=suite, store=site.store)
+    return visit.show("promoted", promoted=promoted, file=site.cases, run_id=run_id, trace_id=trace.trace_id)
+
+
+def _traces(visit: Visit) -> Response:
+    since = visit.query.get("since")
+    page = trials_page(_chosen_run(visit), since, visit.site.store, visit.filter, offset=visit.offset)
+    return visit.show("traces", page=page, start=start_of(since), causes=get_args(Cause), codes=LAYER_OF)
+
+
+def _figures(view: str, visit: Visit) -> Response:
+    figures = stats(_chosen_run(visit), visit.query.get("since"), visit.site.store)
+    return visit.show(view, stats=figures, runs=runs_page(visit.site.store).items)
+
+
+def _labelling(visit: Visit) -> Response:
+    run, store = _head(visit, visit.named["run"]), visit.site.store
+    sample = labelling.sample_at(run, visit.number("size") or labelling.SIZE, visit.number("at"))
+    then = command(["calibrate", run.run_id], str(store) if store else None)
+    return visit.show("label", run=run, sample=sample, item=sample.item, command=then)
+
+
+def _label(visit: Visit) -> Response:
+    given = {name: visit.form[name] for name in FIELDS if name in visit.form}
+    for name, word in given.items():
+        if word not in _ANSWERS:
+            raise InputError(f'{name} is {show(word)}, and should be "yes", "no" or empty')
+    answers = {name: _ANSWERS[word] for name, word in given.items()}
+    labelling.label(_head(visit, visit.named["run"]), visit.number("trace") or 0, answers)
+    return RedirectResponse(visit.but(at=None), 303)
+
+
+def _labels(visit: Visit) -> Response:
+    content = labelling.labels_csv(_head(visit, visit.named["run"]))
+    return Response(content, media_type="text/csv", headers={"Content-Disposition": "attachment; filename=labels.csv"})
