@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stepcheck._version import __version__
+from stepcheck.metrics.rates import GUARDS
 from stepcheck.model.finding import CALL_ERRORS
 from stepcheck.model.values import as_text, from_text
 from stepcheck.reports import advice, changes, words
@@ -18,7 +19,7 @@ from stepcheck.reports.html import charts, marking, phrases
 from stepcheck.reports.html.waterfall import waterfall
 
 _NOTHING = "–"
-_ON_ONE_LINE = 70
+_ON_ONE_LINE = 60
 
 
 def render(template: str, language: str, **context: Any) -> str:
@@ -54,6 +55,7 @@ def _environment(language: str) -> Environment:
         LANGUAGES=phrases.LANGUAGES,
         CALL_ERRORS=CALL_ERRORS,
         version=__version__,
+        GUARDS=GUARDS,
         url=url,
         asset=asset,
         charts=charts,
@@ -81,8 +83,8 @@ def _if_known(word: Callable[[Any], str]) -> Callable[[Any], str]:
 
 
 def _duration(milliseconds: float) -> str:
-    if 0 < milliseconds < 0.05:
-        return "<0.1 ms"
+    if 0 < milliseconds < 0.9995:
+        return f"{milliseconds * 1000:.0f} µs"
     return f"{milliseconds / 60_000:,.1f} min" if milliseconds >= 120_000 else words.duration(milliseconds)
 
 
@@ -95,6 +97,16 @@ def _moment(moment: datetime) -> str:
 
 def _pretty(value: object) -> str:
     value = from_text(value)
-    if len(text := as_text(value)) <= _ON_ONE_LINE or isinstance(value, str):
-        return text
-    return json.dumps(value, ensure_ascii=False, indent=2, default=str)
+    return value if isinstance(value, str) else _indented(value, "\n")
+
+
+def _indented(value: object, margin: str) -> str:
+    """JSON in which whatever is short stays on one line."""
+    flat, inner = json.dumps(value, ensure_ascii=False, default=str), margin + "  "
+    if len(flat) <= _ON_ONE_LINE or len(margin) > _ON_ONE_LINE or not isinstance(value, dict | list):
+        return flat
+    if isinstance(value, dict):
+        items = [f"{json.dumps(key, ensure_ascii=False)}: {_indented(item, inner)}" for key, item in value.items()]
+    else:
+        items = [_indented(item, inner) for item in value]
+    return flat[0] + inner + f",{inner}".join(items) + margin + flat[-1]

@@ -22,6 +22,13 @@ class Row:
     colour: int = 0
     """Of its agent."""
 
+    @property
+    def is_blank(self) -> bool:
+        """A chat log implies a model call before each reply, and tells nothing about it."""
+        step = self.step
+        told = step.model, step.tokens, step.text, step.agent, step.cost, step.prompt_version, step.input_digest
+        return step.kind == "model" and not any((*told, step.started_at, self.took_ms))
+
 
 class Waterfall(NamedTuple):
     rows: list[Row]

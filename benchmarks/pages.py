@@ -1,0 +1,79 @@
+"""How long each page takes on a store of a million made-up steps, from the request to the last byte.
+
+python benchmarks/pages.py [STORE]    # STORE is filled if it isn't there, and kept
+"""
+
+import http.client
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from large_store import fill
+
+from stepcheck.workflows.browsing import runs_page, trials_page
+
+REPEATS = 5
+PAGES = {
+    "runs": "/",
+    "a run": "/runs/suite-0",
+    "a run, filtered": "/runs/suite-0?status=fail&code=loop&page=2",
+    "today's production run": "/runs/{today}",
+    "two runs": "/compare?a=suite-0&b=suite-1",
+    "a trace": "/trace?id={trace}",
+    "tools and steps": "/tools",
+    "tools and steps, 7 days": "/tools?since=7d",
+    "causes": "/causes",
+    "a cause's traces": "/traces?cause=tool_use",
+    "human intervention": "/human",
+    "labelling a run": "/runs/suite-0/label",
+    "labelling production": "/runs/{today}/label",
+}
+
+
+def seconds(address: str, path: str) -> float:
+    connection = http.client.HTTPConnection(address)
+    before = time.perf_counter()
+    connection.request("GET", path)
+    reply = connection.getresponse()
+    reply.read()
+    took = time.perf_counter() - before
+    connection.close()
+    if reply.status != 200:
+        sys.exit(f"{path}: status {reply.status}")
+    return took
+
+
+def time_pages(store: Path) -> bool:
+    today = next(run.run_id for run in runs_page(store).items if run.run_id.startswith("production-"))
+    trace = trials_page(today, None, store).items[0].trial.trace_id
+    command = [sys.executable, "-m", "stepcheck", "serve", "--port", "0", "--json", "--store", str(store)]
+    medians = []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            announced = "".join(iter(lambda: server.stdout.readline() or "}\n", "}\n"))
+            address = urlsplit(json.loads(announced + "}")["url"]).netloc
+            seconds(address, "/static/style.css")
+            for name, path in PAGES.items():
+                first, *later = [seconds(address, path.format(today=today, trace=trace)) for _ in range(1 + REPEATS)]
+                medians.append(statistics.median(later))
+                print(f"{name:26} first {first:.2f} s, then {medians[-1]:.2f} s", flush=True)
+        finally:
+            server.terminate()
+    return max(medians) < 1
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        store = Path(sys.argv[1]) if sys.argv[1:] else Path(folder, "large.db")
+        if not store.exists():
+            fill(store, 1_000_000)
+        sys.exit(0 if time_pages(store) else "A page took more than a second.")
+
+
+if __name__ == "__main__":
+    main()
