@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import ColumnElement, Connection, Select, exists, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, Select, exists, func, select, tuple_
 
 from stepcheck.model.listing import TrialFilter
 from stepcheck.model.packing import StepLabel
@@ -14,7 +14,6 @@ from stepcheck.model.trial import Trial
 from stepcheck.store.rows import BATCH, utc
 from stepcheck.store.schema import runs, step_figures, steps, traces, trials
 
-Key = tuple[int, str, int]
 _KEY = trials.c.run, trials.c.case_id, trials.c.trial
 
 
@@ -48,7 +47,8 @@ class Selection:
 
     def labels(self, places: list[tuple[int, int]]) -> list[StepLabel]:
         """Of the steps at these places, each a trace's row id and a position."""
-        place, found = (steps.c.trace, steps.c.position), {}
+        place = steps.c.trace, steps.c.position
+        found: dict[tuple[int, int], StepLabel] = {}
         query = select(*place, steps.c.kind, steps.c.name, steps.c.agent, steps.c.outcome)
         for start in range(0, len(places), BATCH):
             batch = places[start : start + BATCH]
@@ -56,7 +56,7 @@ class Selection:
             found |= {(row[0], row[1]): StepLabel(*row[2:]) for row in self._connection.execute(query.where(*these))}
         return [found[place] for place in places]
 
-    def keys(self, where: TrialFilter) -> Sequence[Key]:
+    def keys(self, where: TrialFilter) -> Sequence[Row[Any]]:
         """Of a suite's trials in the order of its cases; of any others, the newest first."""
         query = self._select(*_KEY).where(*_matching(where))
         if not self._run or self._run.kind == "import":
@@ -67,7 +67,7 @@ class Selection:
         keys = self._connection.execute(query.where(*self._among_wanted())).all()
         return sorted(keys, key=lambda key: (place.get(key[1], len(place)), key[1], key[2]))
 
-    def read(self, key: Key) -> Found:
+    def read(self, key: Row[Any]) -> Found:
         query = select(runs.c.run_id, trials.c.body, traces.c.started_at, traces.c.body).join_from(trials, traces)
         run_id, trial, started_at, trace = self._connection.execute(
             query.join(runs).where(*(column == value for column, value in zip(_KEY, key, strict=True)))

@@ -65,14 +65,21 @@ def _cell(figures: StepFigures, field: str) -> Cell:
 
 
 def _causes(stats: Stats) -> Iterator[Line]:
+    """The advice on a finding is given once, under the first cause that has it."""
     total = sum(stats.causes.values())
+    advised: set[str] = set()
     for cause, count in stats.causes.items():
         share = f"  {counted(count, 'trace')}, {words.percent(count / total)} of failures"
         yield line("  ", text(words.spaced(cause), "red"), share)
         yield line("    ", ADVICE[cause].en)
-        findings = behind(stats, cause)
-        shown = [one for rank, one in enumerate(findings) if rank < _MOST_FINDINGS or one[2]]
-        yield from table([[code, f"{n:,}", dim(advice.en if advice else "")] for code, n, advice in shown], "<><", 4)
+        rows: list[list[Cell]] = []
+        for rank, (code, traces, advice) in enumerate(behind(stats, cause)):
+            if advice and code not in advised:
+                rows.append([code, f"{traces:,}", dim(advice.en)])
+                advised.add(code)
+            elif rank < _MOST_FINDINGS:
+                rows.append([code, f"{traces:,}"])
+        yield from table(rows, "<><", indent=4)
 
 
 def _human(human: Human, traces: int) -> Iterator[Line]:
