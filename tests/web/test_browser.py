@@ -45,11 +45,12 @@ def marked_up_run(project, outcome):
         {"plan": [{"id": m, "text": m, "tool": m, "after": [m] * (outcome != "right")}]},
         {"kind": "reasoning", "text": m, "latency_ms": 5},
         {"approval": {"decision": "approved", "tool": m}},
-        {"tool": call | {"fault": m, "real_result": m, "injected": m}, "parent_span_id": m},
+        {"tool": call | {"fault": "noise", "real_result": m, "injected": m}, "parent_span_id": m},
     ]
     trace = {"trace_id": m + outcome, "case_id": m, "input": m, "output": f"{m} {outcome}", "state": {m: m}}
     trace |= {"variant": {"name": m, m: m + outcome}, "capture_hint": m, "steps": steps}
     crashed = trace | {"trace_id": "crashed", "status": "crashed", "error": m}
+    crashed["steps"] = [{"tool": call | {"fault": m}}]
     suite = project.write("<i data-planted>.json", [case])
     return stepcheck.grade(str(suite), [trace] if outcome == "right" else [trace, crashed])
 

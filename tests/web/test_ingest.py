@@ -86,7 +86,7 @@ def test_a_bad_request_gets_a_status_in_its_own_type(server, body, headers, stat
 
 def test_other_methods_and_signals_are_refused(server):
     assert server.get("/v1/traces").status == 405
-    assert server.post("/v1/metrics", b"", PROTOBUF).status in (404, 405)
+    assert server.post("/v1/metrics", b"", PROTOBUF).status == 404
 
 
 @pytest.mark.parametrize("encoding", [*PACKERS, "chunked"])
@@ -165,6 +165,7 @@ def test_a_trace_is_joined_across_a_killed_server(project):
     with serve_command(project) as server:
         assert server.send([*rest[1:], root]).status == 200
         (trace,) = project.json("export", "traces")
+        assert project.json("stats")["tools"]["lend"]["calls"] == 1
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(60) == 0
     assert (trace.get("partial"), trace["output"]) == (None, "好")

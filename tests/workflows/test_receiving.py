@@ -187,3 +187,11 @@ def test_a_rollout_counts_a_user_once_and_no_partial_trace():
     receive(Receiver(None), [served(1, "a", "x"), served(2, "a", "x"), served(3, "b", "y"), served(4, "b", "z", 9)])
     found = rollout("a", "b", metric="tool_misuse", margin=0.05, since=None, store=None)
     assert [(arm.traces, arm.counted) for arm in (found.current, found.candidate)] == [(2, 1), (1, 1)]
+
+
+def test_a_shadow_run_leaves_a_partial_trace_out(project):
+    project.write("desk.py", "def answer(input): return input")
+    project.write("suite.yaml", "agent: desk:answer")
+    receive(Receiver(None), [*loan(1), *loan(2)[1:]])
+    shadowed = project.json("shadow", "suite.yaml", "--intercepted", "lend")
+    assert [one["source_trace"] for one in shadowed["differences"]] == [loan(1)[0].trace_id]

@@ -3,18 +3,18 @@
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.util import find_spec
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from stepcheck.agents.threads import start_thread
 from stepcheck.model.errors import InputError
 from stepcheck.store.database import StoreError
+from stepcheck.web import pages
 from stepcheck.web.guards import Access, Guards
 from stepcheck.web.ingest import Ingest
 from stepcheck.web.replies import RETRY_SOON, TRACES, refusal
@@ -33,11 +33,7 @@ def make_app(site: Site, access: Access | None = None) -> ASGIApp:
         yield
         stop.set()
 
-    routes: list[BaseRoute] = [Route(TRACES, Ingest(receiver).export, methods=["POST"])]
-    if find_spec("stepcheck.web.pages"):
-        from stepcheck.web import pages
-
-        routes += pages.routes(site)
+    routes = [Route(TRACES, Ingest(receiver).export, methods=["POST"]), *pages.routes(site)]
     app = Starlette(
         routes=routes, exception_handlers=dict.fromkeys((InputError, HTTPException), _explained), lifespan=sweeping
     )

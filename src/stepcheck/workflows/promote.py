@@ -58,7 +58,7 @@ def promote(trace_id: str, file: Path | None, *, suite: Path | None = None, stor
             raise InputError(f'{opened.name}: no trace "{trace_id}". "stepcheck show RUN" names the failing ones.')
         if found[1:] and found[0] != trace_id:
             raise InputError(f'"{trace_id}" is the start of more than one trace: {", ".join(found)}. Give more of it.')
-        _, graded = queries.latest_grading(opened, found[0])
+        graded = _graded(opened, found[0])
     promoted = promoter.promoted([promoter.incident(graded)])
     if not any(case.source_trace == found[0] for case in promoter.held.cases):
         promoter.keep([promoted])
@@ -81,7 +81,7 @@ def promote_cause(
                 f"{opened.name}: no production trace has the cause {cause}{f' since {since}' * bool(since)}"
             )
         for trace_id in ids:
-            incident = promoter.incident(queries.latest_grading(opened, str(trace_id))[1])
+            incident = promoter.incident(_graded(opened, str(trace_id)))
             name_of[trace_id] = name = incident.name
             alike[name] = sorted([*alike.get(name, ()), incident], key=_awkwardness)[:_FEW]
     counts = Counter(name_of.values())
@@ -91,6 +91,12 @@ def promote_cause(
     known.update(name_of.get(case.source_trace, "") for case in held)  # a person may have renamed the case
     promoter.keep([one for name, one in promoted.items() if name not in known])
     return list(promoted.values())
+
+
+def _graded(store: Store, trace_id: str) -> Graded:
+    if not (found := queries.latest_grading(store, trace_id)):
+        raise InputError(f"{store.name}: trace {trace_id} has not been graded yet")
+    return found[1]
 
 
 def _awkwardness(incident: Incident) -> tuple[bool, int, int]:
@@ -137,7 +143,8 @@ class _Promoter:
         if not (file := self.file) or not new:
             return
         settings: dict[str, Any] = {}
-        inherited, warnings = [], []
+        inherited: list[str] = []
+        warnings: list[str] = []
         if is_part_of(self.suite, file):
             inherited = list(self.suite.defaults)
         elif not file.exists():

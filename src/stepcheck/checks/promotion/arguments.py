@@ -13,7 +13,7 @@ from stepcheck.model.values import as_text
 
 _MASK = "***"
 _NEW_EACH_TIME = re.compile(r"idempot|nonce|request_?id", re.IGNORECASE)
-_PROSE = re.compile(r"\S+\s+\S+\s+\S|[一-鿿]{6}")
+_PROSE = re.compile(r"[^\W\d]\W*\s[^\W\d]+\W*\s[^\W\d]|[一-鿿]{6}")
 _PROSE_NAMES = frozenset({"query", "q", "reason", "note", "notes", "comment", "message", "summary", "description"})
 
 

@@ -104,6 +104,9 @@ def _about_expectations(incident: Incident, case: Case, reason: str | None, caug
         yield "Say what the agent must do, with expect_tools or expect_output: one that does nothing passes."
     else:
         yield "Add expected_answer or expect_output if the answer matters: the trace doesn't show what a good one says."
+    writes = {call.name for call in incident.calls if call.writes}
+    if names := dict.fromkeys(call.name for call in case.expect_tools or () if call.name in writes):
+        yield f"Confirm that {' and '.join(names)} should be called: that is expected only because no check objected."
     if incident.unheeded:
         read, write = (call.name for call in incident.unheeded)
         yield f"Confirm the order rule. It is a guess: no check objected, but {write} went ahead after {read} failed."

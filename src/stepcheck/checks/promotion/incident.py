@@ -62,7 +62,7 @@ def read_incident(trace: Trace, findings: Sequence[Finding], toolbox: Toolbox) -
     first_wrong = min((call.position for call in wrong if call.writes), default=len(trace.steps))
     found = [one for one in found if one.call not in wrong and one.call.position < first_wrong]
     setback = trigger([one for one in found if not unheeded or one.call is unheeded[0]])
-    dead_ends = [*wrong, *(one.call for one in found if one.lasting and one.call.tool.result != [])]
+    dead_ends = [*wrong, *(one.call for one in found if one.lasting)]
     stopped_at = min(dead_ends, key=lambda call: call.position, default=None)
     return Incident(trace, calls, list(findings), wrong, setback, stopped_at, unheeded)
 

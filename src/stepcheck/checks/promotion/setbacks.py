@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stepcheck.checks import error_text
 from stepcheck.checks.calls import Call
-from stepcheck.model.trace import FAILING_FAULTS, Trace
+from stepcheck.model.trace import Trace
 from stepcheck.model.values import from_text
 
 
@@ -80,7 +80,8 @@ def setbacks(calls: Sequence[Call]) -> list[Setback]:
     """A fault strikes a call's first attempts, so a call that worked and then failed is left to the mocks."""
     found = []
     for call in calls:
-        if (kind := kind_of(call)) and (same := same_calls(call, calls))[0] is call:
+        kind = kind_of(call)
+        if kind and not _is_a_proper_answer(call, calls) and (same := same_calls(call, calls))[0] is call:
             attempts = list(takewhile(lambda one: kind_of(one) == kind, same))
             found.append(Setback("lost_response" if _was_lost(kind, same) else kind, attempts, attempts == same))
     return found
@@ -94,12 +95,17 @@ def _was_lost(kind: str, same: list[Call]) -> bool:
     return keyed or any(call.repeats for call in same)
 
 
+def _is_a_proper_answer(call: Call, calls: Sequence[Call]) -> bool:
+    """No hits, or no text, is a setback only if the agent had nothing else to go on afterwards."""
+    if call.failed or call.tool.fault or from_text(call.tool.result) == {}:
+        return False
+    later = (other for other in calls if other.position > call.position and other.key != call.key)
+    return any(kind_of(other) != "empty" for other in later)
+
+
 def trigger(found: Sequence[Setback]) -> Setback | None:
-    """Only one: an agent that rightly stops at a fault never meets the next, which would leave it undecided."""
+    """Only one: an agent that rightly stops at a fault never meets the next, which would leave it undecided.
 
-    def rank(one: Setback) -> tuple[bool, ...]:
-        doubled = one.kind == "lost_response"  # the only kind that no mock can stand for
-        no_hits = one.kind not in FAILING_FAULTS and from_text(one.call.tool.result) == []  # often a proper answer
-        return not doubled, not one.lasting, no_hits
-
-    return min(found, key=rank, default=None)
+    A lost response comes first, as no mock can stand for it.
+    """
+    return min(found, key=lambda one: (one.kind != "lost_response", not one.lasting), default=None)

@@ -80,10 +80,13 @@ def _answer(call: Call) -> Fields:
 
 
 def _near_misses(incident: Incident) -> Iterator[Fields]:
-    """A write that worked would also have worked with other details, such as the right amount.
+    """A call that worked would also have worked in other words; a write also with other details, such as the amount.
 
-    A read with other arguments would have had another answer, so it gets none.
+    A read about something else would have had another answer, so it gets none.
     """
+    for call in incident.calls:
+        if not call.failed:
+            yield {"name": call.name, "args": arguments.steady(call) or None, "result": call.tool.result}
     for call in incident.calls:
         if call.writes and not call.failed and (about := arguments.subject(call)):
             details = arguments.meant(call).keys() - about.keys()
