@@ -34,7 +34,7 @@ class StepLabel(NamedTuple):
 
 
 def packed_steps(rows: Iterable[tuple[Any, ...]]) -> bytes:
-    """From a trace's rows in the `steps` table."""
+    """From a trace's rows in the `steps` table, less their first column."""
     return b"".join(
         [
             STEP.pack(
@@ -43,7 +43,7 @@ def packed_steps(rows: Iterable[tuple[Any, ...]]) -> bytes:
                 nan if tokens is None else tokens,
                 nan if cost is None else cost,
             )
-            for _, _, kind, name, agent, latency_ms, tokens, cost, outcome, _ in rows
+            for _, kind, name, agent, latency_ms, tokens, cost, outcome, _ in rows
         ]
     )
 

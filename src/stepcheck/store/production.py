@@ -27,7 +27,7 @@ def keep(store: Store, graded: Sequence[Graded]) -> None:
     has changed gets a higher row id than any before it; one that hasn't keeps its row, and only its grading changes.
     """
     latest = {trace.trace_id: Graded(_named_by_trace(trial, trace), trace) for trial, trace in graded}
-    ready, now = [rows.ready(one, store.scrub) for one in latest.values()], datetime.now(UTC)
+    ready, now = [rows.ready(one, store.scrub, production=True) for one in latest.values()], datetime.now(UTC)
     if not ready:
         return
     with store.writing() as connection:
@@ -68,7 +68,7 @@ def _run_of_the_day(connection: Connection, now: datetime) -> int:
 def _make_way(connection: Connection, batch: Sequence[Ready]) -> None:
     """Take what these traces replace out of production, and out of the store unless another run grades it."""
     alike = select(traces.c.id, traces.c.digest, traces.c.production)
-    earlier = connection.execute(alike.where(traces.c.trace_id.in_([one.trace.trace_id for one in batch]))).all()
+    earlier = connection.execute(alike.where(traces.c.trace_id.in_([one.columns["trace_id"] for one in batch]))).all()
     if not earlier:
         return
     digests = {one.digest for one in batch}

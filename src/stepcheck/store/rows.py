@@ -19,24 +19,24 @@ _ERROR_MARKS: Any = {"steps": {"__all__": {"tool": {"is_error", "matched_error_p
 
 
 class Ready(NamedTuple):
-    """A graded trace with its secrets masked and its JSON made, so that the write lock is held briefly."""
+    """A graded trace as plain values with its secrets masked. Any process can make them, and without the write lock."""
 
     trial: Trial
-    trace: Trace
     trial_body: str
-    trace_body: str
     digest: str
+    columns: dict[str, Any]
+    """Of its row in `traces`."""
+    steps: list[tuple[Any, ...]]
+    packed: bytes
 
 
-def ready(graded: Graded, scrub: Scrubber) -> Ready:
+def ready(graded: Graded, scrub: Scrubber, *, production: bool = False) -> Ready:
     trial, trace = graded
     body, plain = scrub(trace.model_dump_json(exclude_none=True)), trial.model_dump_json(exclude_defaults=True)
-    verdict = scrub(plain)
-    return Ready(trial if verdict is plain else Trial.model_validate_json(verdict), trace, verdict, body, _digest(body))
-
-
-def fingerprint(trace: Trace) -> str:
-    return _digest(trace.model_dump_json(exclude_none=True, exclude=_ERROR_MARKS))
+    verdict, its_steps = scrub(plain), list(_step_rows(trace))
+    columns = _columns(trace) | {"body": body, "fingerprint": _fingerprint(trace) if production else None}
+    trial = trial if verdict is plain else Trial.model_validate_json(verdict)
+    return Ready(trial, verdict, _digest(body), columns, its_steps, packed_steps(its_steps))
 
 
 def add_traces(connection: Connection, batch: Sequence[Ready], now: datetime, *, production: bool) -> dict[str, int]:
@@ -44,18 +44,18 @@ def add_traces(connection: Connection, batch: Sequence[Ready], now: datetime, *,
     known = select(traces.c.digest, traces.c.id).where(traces.c.digest.in_([one.digest for one in batch]))
     ids: dict[str, int] = dict(connection.execute(known).all())
     if new := {one.digest: one for one in batch if one.digest not in ids}:
-        connection.execute(insert(traces), [_trace_row(one, now, production) for one in new.values()])
+        common = {"production": production, "started_at": utc(now)}
+        connection.execute(insert(traces), [common | one.columns | {"digest": one.digest} for one in new.values()])
         ids = dict(connection.execute(known).all())
-        rows = {ids[digest]: list(_step_rows(ids[digest], one.trace)) for digest, one in new.items()}
-        insert_rows(connection, steps, [row for its_rows in rows.values() for row in its_rows])
-        insert_rows(connection, step_figures, [(row_id, packed_steps(its_rows)) for row_id, its_rows in rows.items()])
+        insert_rows(connection, steps, [(ids[digest], *row) for digest, one in new.items() for row in one.steps])
+        insert_rows(connection, step_figures, [(ids[digest], one.packed) for digest, one in new.items()])
     return ids
 
 
 def add_trials(connection: Connection, run: int, batch: Iterable[Ready], ids: dict[str, int]) -> None:
     rows = [
         (run, trial.case_id, trial.trial, ids[digest], trial.status, trial.cause, _codes(trial), body)
-        for trial, _, body, _, digest in batch
+        for trial, body, digest, *_ in batch
     ]
     insert_rows(connection, trials, rows)
 
@@ -82,30 +82,28 @@ def _codes(trial: Trial) -> str | None:
     return to_json(sorted({finding.code for finding in trial.findings})).decode() if trial.findings else None
 
 
-def _trace_row(one: Ready, now: datetime, production: bool) -> dict[str, Any]:
-    trace = one.trace
+def _columns(trace: Trace) -> dict[str, Any]:
     started = trace.started_at or next((step.started_at for step in trace.steps if step.started_at), None)
     variant = trace.variant.get("name") if trace.variant else None
     return {
-        "digest": one.digest,
         "trace_id": trace.trace_id,
         "case_id": trace.case_id,
         "variant": None if variant is None else str(variant),
         "canary_key": trace.canary_key,
-        "production": production,
-        "fingerprint": fingerprint(trace) if production else None,
-        "started_at": utc(started or now),
-        "body": one.trace_body,
-    }
+    } | ({"started_at": utc(started)} if started else {})
 
 
-def _step_rows(row_id: int, trace: Trace) -> Iterator[tuple[Any, ...]]:
+def _fingerprint(trace: Trace) -> str:
+    return _digest(trace.model_dump_json(exclude_none=True, exclude=_ERROR_MARKS))
+
+
+def _step_rows(trace: Trace) -> Iterator[tuple[Any, ...]]:
     for position, step in enumerate(trace.steps):
         name, outcome, fault = _named_outcome(step)
         latency_ms = step.approval.wait_ms if step.approval and step.approval.wait_ms is not None else step.latency_ms
         tokens = step.tokens.count if step.tokens else None
         tokens = tokens and max(-LARGEST, min(tokens, LARGEST))
-        yield row_id, position, step.kind, name, step.agent, latency_ms, tokens, step.cost, outcome, fault
+        yield position, step.kind, name, step.agent, latency_ms, tokens, step.cost, outcome, fault
 
 
 def _named_outcome(step: Step) -> tuple[str | None, str | None, str | None]:

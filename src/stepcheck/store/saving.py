@@ -9,10 +9,8 @@ from stepcheck.model.run import Run
 from stepcheck.model.trial import Graded, Trial
 from stepcheck.store import rows
 from stepcheck.store.database import Store
-from stepcheck.store.rows import BATCH, utc
+from stepcheck.store.rows import BATCH, Ready, utc
 from stepcheck.store.schema import runs, traces, trials
-
-__all__ = ["BATCH", "RunWriter", "utc"]
 
 
 class RunWriter:
@@ -28,16 +26,18 @@ class RunWriter:
         self.continues = known is not None
 
     def save(self, batch: Sequence[Graded]) -> None:
+        self.save_ready([rows.ready(one, self.store.scrub, production=self._production) for one in batch])
+
+    def save_ready(self, batch: Sequence[Ready]) -> None:
         for start in range(0, len(batch), BATCH):
             self._run.trials += self._save(batch[start : start + BATCH])
 
-    def _save(self, graded: Sequence[Graded]) -> list[Trial]:
+    def _save(self, batch: Sequence[Ready]) -> list[Trial]:
         """The trials as stored, so that a secret which a finding quotes isn't printed to a CI log either."""
-        batch = [rows.ready(one, self.store.scrub) for one in graded]
         with self.store.writing() as connection:
             ids = rows.add_traces(connection, batch, self._run.created_at, production=False)
             if self._production:
-                prints = [{"row": ids[one.digest], "print": rows.fingerprint(one.trace)} for one in batch]
+                prints = [{"row": ids[one.digest], "print": one.columns["fingerprint"]} for one in batch]
                 mark = update(traces).where(traces.c.id == bindparam("row")).values(fingerprint=bindparam("print"))
                 connection.execute(mark, prints)
             if self.continues:

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, 
 
 from stepcheck.formats.spans.span import Event, Span
 from stepcheck.store.database import Store
-from stepcheck.store.saving import BATCH, utc
+from stepcheck.store.rows import BATCH, utc
 from stepcheck.store.schema import runs, spans, traces, trials, unsettled
 from stepcheck.store.secrets import without_secrets
 
