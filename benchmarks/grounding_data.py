@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from stepcheck import load_traces
 from stepcheck.checks.rules import assess
 from stepcheck.checks.verdict import verdict
 from stepcheck.formats.suites import read_suite
-from stepcheck.formats.traces import read_traces
 from stepcheck.model.case import Case
 from stepcheck.model.trace import Trace
 from stepcheck.model.traits import Toolbox
@@ -47,7 +47,7 @@ def read_answers(folder: Path) -> Iterator[Answer]:
     for labelled in sorted(folder.glob("*/labels.jsonl")):
         cases = {case.case_id: case for case in read_suite(labelled.with_name("suite.json")).cases}
         labels = {label["trace_id"]: label for label in map(json.loads, labelled.read_bytes().splitlines())}
-        for trace in read_traces([labelled.with_name("traces.jsonl")]):
+        for trace in load_traces([labelled.with_name("traces.jsonl")]):
             label = labels[trace.trace_id]
             spans = label.get("spans", [])
             yield Answer(labelled.parent.name, cases[trace.case_id], trace, label["has_hallucination"], spans)

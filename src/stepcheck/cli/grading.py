@@ -5,10 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from stepcheck.cli.options import AsJson, Gates, StoreFile, Strict, SuiteFile
+from stepcheck.cli.options import AsJson, Gates, Scheduler, StoreFile, Strict, SuiteFile
 from stepcheck.cli.output import Output
 
-_FILES = Argument(metavar="FILE", help="Traces, as JSON or JSON Lines.", show_default=False)
+_FILES = Argument(metavar="FILE", help="Traces: JSON, JSON Lines or OTLP, maybe gzipped.", show_default=False)
+Workers = Annotated[
+    int | None, Option(metavar="N", min=1, help="Processes for a large grading. Default: one a core, up to 8.")
+]
 
 
 def grade(
@@ -18,25 +21,29 @@ def grade(
     case: Annotated[str | None, Option(metavar="ID", help="Grade every trace against this case.")] = None,
     gates: Gates = None,
     strict: Strict = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     store: StoreFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Grade recorded traces against a suite."""
-    from stepcheck.workflows.grade import grade_with_progress
+    from stepcheck.workflows.grade import Means, grade_by
+    from stepcheck.workflows.spreading.grading import cores
 
-    output = Output(as_json, store)
-    graded = output.follow(lambda bar: grade_with_progress(suite, files or (), run, case, gates, strict, store, bar))
-    output.conclude(graded)
+    output, count, what = Output(as_json, store), workers or cores(), (suite, files or (), run, case, gates, strict)
+    output.conclude(output.follow(lambda progress: grade_by(Means(store, progress, count, scheduler), *what)))
 
 
 def import_(
     files: Annotated[list[Path], _FILES],
     suite: Annotated[Path | None, Option(metavar="FILE", help="Use its tool traits, checks and defaults.")] = None,
+    workers: Workers = None,
     store: StoreFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Store production traces, graded by the checks that need no case."""
     from stepcheck.workflows.grade import import_traces
+    from stepcheck.workflows.spreading.grading import cores
 
     output = Output(as_json, store)
-    output.run(output.follow(lambda progress: import_traces(files, suite, store, progress)))
+    output.run(output.follow(lambda progress: import_traces(files, suite, store, progress, workers or cores())))

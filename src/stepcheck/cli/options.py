@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
-SuiteFile = Annotated[str, Argument(metavar="SUITE", help="A YAML, JSON or JSON Lines file.", show_default=False)]
+SuiteFile = Annotated[str, Argument(metavar="SUITE", help="YAML, JSON, JSON Lines, CSV or xlsx.", show_default=False)]
 RunName = Annotated[str, Argument(metavar="RUN", help="An id, the start of one, latest, or an exported run.")]
 StoreFile = Annotated[
     str | None,
@@ -22,6 +22,9 @@ Metric = Annotated[
 ]
 FailOnRegressed = Annotated[bool, Option("--fail-on-regressed", help="Exit 1 if any case regressed.")]
 Since = Annotated[str | None, Option("--since", metavar="PERIOD", help="Such as 12h, 7d or 2026-12-01.")]
+Scheduler = Annotated[
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask scheduler's cluster.")
+]
 Command = Callable[..., None]
 
 
@@ -40,6 +43,7 @@ def _run_options(
     strict: Strict = False,
     resume: Annotated[str | None, Option(metavar="RUN", help="Do what that run left undone.")] = None,
     retry_errors: Annotated[bool, Option("--retry-errors", help="With --resume: run its errors again.")] = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Only the signature matters."""
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from stepcheck.workflows.keeping import Progress
 
 
-@with_run_options("trials", "cases", "tags", "strict", "resume", "retry_errors")
+@with_run_options("trials", "cases", "tags", "strict", "resume", "retry_errors", "scheduler")
 def shadow(
     context: Context,
     suite: SuiteFile,

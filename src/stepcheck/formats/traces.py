@@ -8,7 +8,7 @@ from typing import Any
 
 from stepcheck.formats.chat import is_message, read_messages
 from stepcheck.formats.json_records import Record
-from stepcheck.formats.messages.documents import traces_in
+from stepcheck.formats.messages.documents import is_document, traces_in
 from stepcheck.formats.spans.gathering import SpanLog, holds_spans
 from stepcheck.formats.step_log import StepLog, is_logged_step
 from stepcheck.formats.trace_file import records_of
@@ -18,17 +18,32 @@ from stepcheck.model.trace import Trace
 from stepcheck.model.values import show, snapshot
 
 
-def read_traces(paths: Iterable[Path]) -> Iterator[Trace]:
-    """Streams the traces. Those of flat logs and of spans come last, as they may be spread over all the files."""
+def read_traces(paths: Iterable[Path]) -> Iterator[Trace | Record]:
+    """Streams the traces. Those of flat logs and of spans come last, as they may be spread over all the files.
+
+    A record that is a whole trace with an id needs no other, so it is left for `read_whole`, in any process.
+    """
     reader = _Reader()
     for path in paths:
         found = False
         for place, value in _items(path):
             found = True
-            yield from reader.read(str(path), place, value)
+            yield from [Record(place, value)] if _stands_alone(value) else reader.read(str(path), place, value)
         if not found:
             raise InputError(f"{path}: the file holds no traces")
     yield from reader.gathered()
+
+
+def read_whole(piece: Trace | Record) -> list[Trace]:
+    if isinstance(piece, Trace):
+        return [piece]
+    return [validated(Trace, trace, piece.place) for trace in _whole_traces(*piece) or ()]
+
+
+def _stands_alone(value: Any) -> bool:
+    if not isinstance(value, dict) or value.get("trace_id") is None:
+        return False
+    return ("steps" in value or "messages" in value) and not is_document(value)
 
 
 def traces_from(values: Iterable[Any]) -> Iterator[Trace]:
@@ -104,11 +119,11 @@ def _whole_traces(place: str, value: dict[str, Any]) -> list[Any] | None:
     return [] if value.keys() == {"version", "run"} else None
 
 
-def with_ids(traces: Iterable[Trace]) -> Iterator[Trace]:
+def with_ids(traces: Iterable[Trace | Record]) -> Iterator[Trace | Record]:
     """Gives a trace without an id one made from its content, so that the same file gives the same ids again."""
     seen: Counter[str] = Counter()
     for trace in traces:
-        if trace.trace_id is None:
+        if isinstance(trace, Trace) and trace.trace_id is None:
             digest = hashlib.sha256(trace.model_dump_json(exclude_none=True).encode()).hexdigest()[:16]
             seen[digest] += 1
             trace = trace.model_copy(update={"trace_id": digest if seen[digest] == 1 else f"{digest}-{seen[digest]}"})

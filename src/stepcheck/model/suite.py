@@ -1,7 +1,7 @@
 """A suite: cases, and how to run and grade them."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
@@ -36,6 +36,7 @@ class Suite(Written):
     cases: list[Case] = []
 
     _path: Path | None = PrivateAttr(None)
+    _folder: Path | None = PrivateAttr(None)
 
     @property
     def path(self) -> Path | None:
@@ -48,4 +49,10 @@ class Suite(Written):
 
     @property
     def folder(self) -> Path:
-        return self._path.resolve().parent if self._path else Path.cwd()
+        return self._folder or (self._path.resolve().parent if self._path else Path.cwd())
+
+    def for_elsewhere(self) -> Self:
+        """Without its cases, for a process that has another working folder."""
+        copy = self.model_copy(update={"cases": []})
+        copy._folder = self.folder
+        return copy

@@ -1,28 +1,37 @@
 """Grade recorded traces against a suite, or import them as production traces."""
 
 import threading
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from stepcheck.checks.assessment import Assessment
 from stepcheck.model.case import Case
 from stepcheck.model.errors import InputError, counted
 from stepcheck.model.run import CaseLabel, Run
 from stepcheck.model.suite import Suite
-from stepcheck.model.trace import Trace
-from stepcheck.model.values import identity
 from stepcheck.store.database import Location
+from stepcheck.store.rows import as_trial
 from stepcheck.store.saving import RunWriter
-from stepcheck.store.secrets import without_secrets
-from stepcheck.workflows.grading import Grader, Ungraded
 from stepcheck.workflows.inputs import SuiteSource, TraceSource, chosen_cases, load_suite, stream_traces, suite_settings
-from stepcheck.workflows.intake import Intake
+from stepcheck.workflows.intake import OwnCases
+from stepcheck.workflows.joining import Join, Roll
 from stepcheck.workflows.keeping import Progress, kept, new_run, unless_interrupted
 from stepcheck.workflows.lookup import find_run, graded_trials
+from stepcheck.workflows.shard_grading import GradedShard, Piece, ShardGrader
+from stepcheck.workflows.spreading.grading import graded_shards
 
-_BATCH = 250
+_AWAITING_THE_JUDGE = 250
+
+
+class Means(NamedTuple):
+    """What a grading is done with. None of it changes the result."""
+
+    store: Location = None
+    progress: Progress | None = None
+    workers: int | None = None
+    scheduler: str | None = None
 
 
 def grade(
@@ -33,42 +42,46 @@ def grade(
     case: str | None = None,
     gates: str | Sequence[str] | None = None,
     strict: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
     store: Location = None,
 ) -> Run:
     """Grade recorded traces, or those of an earlier `run`, and store the result as a new run.
 
     A trace is joined to a case on `case_id`, else on the input. `case`, or a suite of one case, takes them all.
     """
-    return grade_with_progress(suite, traces, run, case, gates, strict, store, None)
+    if workers is not None and workers < 1:
+        raise InputError(f"workers: expected 1 or more, found {workers}")
+    return grade_by(Means(store, None, workers, scheduler), suite, traces, run, case, gates, strict)
 
 
-def grade_with_progress(
+def grade_by(
+    means: Means,
     source: SuiteSource,
     traces: TraceSource | Iterable[TraceSource],
     earlier: str | Run | None,
     case: str | None,
     gates: str | Sequence[str] | None,
     strict: bool,
-    location: Location,
-    progress: Progress | None,
 ) -> Run:
     suite = load_suite(source)
     cases = chosen_cases(suite, case)
     if case and len(cases) > 1:
         raise InputError(f'{suite.name}: "{case}" matches {len(cases)} cases, and traces are graded against one')
     run = new_run("grade", suite, cases, gates, options={"strict": True} if strict else {})
-    grader, stop = Grader(suite, strict=strict), threading.Event()
+    task = ShardGrader(suite, Join(cases), strict, production=False, for_a_judge=bool(suite.judge))
+    stop = threading.Event()
     if isinstance(traces, Run) and earlier is None:
         earlier, traces = traces, ()
     if earlier is None:
         run.commit = None  # the checkout that grades a log says nothing about the code that wrote it
-        pairs = _Join(run, cases).pairs((t.case_id, t) for t in stream_traces(traces))
+        pieces = _pieces(traces)
     elif traces:
         raise InputError("give trace files or an earlier run to grade, not both")
     else:
-        pairs = _again(run, cases, earlier if isinstance(earlier, Run) else find_run(earlier, location))
-    with kept(run, location, stop) as writer:
-        _grade_all(pairs, grader, writer, run, stop, progress)
+        pieces = _again(run, cases, earlier if isinstance(earlier, Run) else find_run(earlier, means.store))
+    with kept(run, means.store, stop) as writer:
+        _grade_all(pieces, task, writer, run, stop, means)
         if not run.trials and not stop.is_set():
             raise InputError(_nothing_matched(suite, run))
         graded = {trial.case_id for trial in run.trials}
@@ -76,100 +89,64 @@ def grade_with_progress(
     return unless_interrupted(run)
 
 
-def import_traces(files: Sequence[Path], suite_file: Path | None, location: Location, progress: Progress | None) -> Run:
+def import_traces(
+    files: Sequence[Path],
+    suite_file: Path | None,
+    location: Location,
+    progress: Progress | None,
+    workers: int | None = None,
+) -> Run:
     """Store traces as production ones, graded by the checks that need no case."""
     suite = suite_settings(suite_file)
     run = new_run("import", suite, [], None)
     run.commit, run.gates = None, []
-    intake, stop = Intake(suite), threading.Event()
-    pairs = ((intake.case_for(trace, trace.case_id or trace.trace_id), trace) for trace in stream_traces(files))
+    cases, stop = OwnCases(suite), threading.Event()
+    task = ShardGrader(suite, cases, strict=False, production=True, for_a_judge=bool(suite.judge))
     with kept(run, location, stop, production=True) as writer:
-        _grade_all(pairs, intake.grader, writer, run, stop, progress)
+        _grade_all(_pieces(files), task, writer, run, stop, Means(location, progress, workers))
         if not run.trials and not stop.is_set():
             raise InputError(f"{', '.join(map(str, files))}: no traces to import")
-        run.cases = dict.fromkeys((trial.case_id for trial in run.trials), CaseLabel.of(intake.blank))
+        run.cases = dict.fromkeys((trial.case_id for trial in run.trials), CaseLabel.of(cases.blank))
     return unless_interrupted(run)
 
 
-def _again(run: Run, cases: list[Case], earlier: Run) -> Iterator[tuple[Case, Trace]]:
+def _pieces(traces: TraceSource | Iterable[TraceSource]) -> Iterator[Piece]:
+    return ((piece, None) for piece in stream_traces(traces))
+
+
+def _again(run: Run, cases: list[Case], earlier: Run) -> Iterator[Piece]:
     run.commit = earlier.commit
     run.options["run"] = earlier.run_id
     wanted = earlier.trials
     if len(cases) == 1 and cases[0].case_id in earlier.cases:  # then the user means that case's trials, not all of them
         wanted = [trial for trial in wanted if trial.case_id == cases[0].case_id]
-    named_by_trace = earlier.kind == "import"  # an imported trace had no case
-    graded = graded_trials(earlier, wanted)
-    return _Join(run, cases).pairs(
-        (trace.case_id if named_by_trace else trial.case_id, trace) for trial, trace in graded
-    )
-
-
-class _Join:
-    """Finds each trace's case, and notes in the run the traces that have none."""
-
-    def __init__(self, run: Run, cases: list[Case]) -> None:
-        self._run = run
-        self._only = cases[0] if len(cases) == 1 else None
-        self._by_id = {case.case_id: case for case in cases}
-        self._by_input: dict[Hashable, list[Case]] = {}
-        for case in cases:
-            if case.input is not None:
-                self._by_input.setdefault(_comparable(case.input), []).append(case)
-
-    def pairs(self, traces: Iterable[tuple[str | None, Trace]]) -> Iterator[tuple[Case, Trace]]:
-        for case_id, trace in traces:
-            if case := self._only or (self._by_id.get(case_id) if case_id else self._with_the_input_of(trace)):
-                yield case, trace
-            else:
-                self._run.traces_without_case.append(str(trace.trace_id))
-
-    def _with_the_input_of(self, trace: Trace) -> Case | None:
-        cases = self._by_input.get(_comparable(trace.input), [])
-        if len(cases) > 1:
-            which = " and ".join(case.case_id for case in cases[:2])
-            raise InputError(f'trace {trace.trace_id}: the cases {which} both have its input. Give it a "case_id".')
-        return cases[0] if cases else None
-
-
-def _comparable(asked: Any) -> Hashable:
-    return " ".join(asked.split()) if isinstance(asked, str) else identity(asked)
+    had_cases = earlier.kind != "import"
+    return ((trace, trial.case_id if had_cases else None) for trial, trace in graded_trials(earlier, wanted))
 
 
 def _grade_all(
-    pairs: Iterable[tuple[Case, Trace]],
-    grader: Grader,
-    writer: RunWriter,
-    run: Run,
-    stop: threading.Event,
-    progress: Progress | None,
+    pieces: Iterable[Piece], task: ShardGrader, writer: RunWriter, run: Run, stop: threading.Event, means: Means
 ) -> None:
-    numbered = _numbered(pairs, run)
-    batches = iter(lambda: [] if stop.is_set() else list(islice(numbered, _BATCH)), [])
-    for graded in grader.batches(batches, writer.store, stop, backlog=_BATCH):
-        writer.save(graded)
-        if progress:
-            progress(run, None)
-    run.stopped_because = grader.stopped_because
+    roll, tell = Roll(run), means.progress or (lambda *_: None)
+    with closing(graded_shards(task, pieces, means.workers, means.scheduler, stop)) as shards:
+        numbered = (list(_numbered(shard, roll)) for shard in shards)
+        if task.for_a_judge:
+            for graded in task.grader.judged(numbered, writer.store, stop, backlog=_AWAITING_THE_JUDGE):
+                writer.save(graded)
+                tell(run, None)
+        else:
+            scrub = writer.store.scrub if means.scheduler else None  # a cluster isn't told this machine's secrets
+            for shard in numbered:
+                writer.save_ready([as_trial(one, number, scrub) for one, number in shard])
+                tell(run, None)
+    run.stopped_because = task.grader.stopped_because
 
 
-def _numbered(pairs: Iterable[tuple[Case, Trace]], run: Run) -> Iterator[Ungraded]:
-    """Each trace with its trial number. One that comes twice, id and all, is one trace and not two trials."""
-    counts: Counter[str] = Counter()
-    seen: set[tuple[str | None, int]] = set()
-    variants: set[Hashable] = set()
-    for case, trace in pairs:
-        if (mark := (trace.trace_id, hash(trace.model_dump_json(exclude_none=True)))) in seen:
-            run.repeated_traces += 1
-            continue
-        seen.add(mark)
-        if trace.capture_hint and trace.capture_hint not in run.capture_hints:
-            run.capture_hints.append(trace.capture_hint)
-        if trace.variant:
-            trace = trace.model_copy(update={"variant": without_secrets(trace.variant)})
-        variants.add(identity(trace.variant))
-        run.variant = trace.variant if len(variants) == 1 else None
-        yield Ungraded(case, trace, counts[case.case_id])
-        counts[case.case_id] += 1
+def _numbered(shard: GradedShard, roll: Roll) -> Iterator[tuple[Any, int]]:
+    for entry, one in shard:
+        content = hash(one.trace.model_dump_json()) if isinstance(one, Assessment) else one and one.digest
+        if (number := roll.number(entry, content)) is not None:
+            yield one, number
 
 
 def _nothing_matched(suite: Suite, run: Run) -> str:

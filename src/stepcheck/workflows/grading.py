@@ -47,21 +47,33 @@ class Grader:
         """Why the judge can't go on, such as a spent quota."""
 
     def by_rules(self, case: Case, trace: Trace, number: int) -> Graded:
-        assessment = self._assess(case, trace)
+        assessment = self.assess(case, trace)
         return Graded(verdict(assessment, number, strict=self._strict), assessment.trace)
 
     def batches(
-        self, batches: Iterable[Sequence[Ungraded]], store: Store, stop: threading.Event, *, backlog: int | None = None
+        self, batches: Iterable[Sequence[Ungraded]], store: Store, stop: threading.Event
     ) -> Iterator[list[Graded]]:
-        """By rules and the judge, as verdicts come. No batch is taken while `backlog` trials await the judge.
+        """By rules, and by the judge if there is one."""
+        if not self._panel:
+            return ([self.by_rules(*one) for one in batch] for batch in batches)
+        assessed = ([(self.assess(case, trace), number) for case, trace, number in batch] for batch in batches)
+        return self.judged(assessed, store, stop)
+
+    def judged(
+        self,
+        batches: Iterable[Sequence[tuple[Assessment, int]]],
+        store: Store,
+        stop: threading.Event,
+        *,
+        backlog: int | None = None,
+    ) -> Iterator[list[Graded]]:
+        """As verdicts come. No batch is taken while `backlog` trials await the judge.
 
         A judge that can't go on sets `stop`. After `stop`, the trials that still await it come as errors.
         """
-        if not self._panel:
-            yield from ([self.by_rules(*one) for one in batch] for batch in batches)
-            return
         from stepcheck.workflows.judging import Docket
 
+        assert self._panel
         with closing(Docket(self._panel, JudgeCache(store), strict=self._strict)) as docket:
 
             def verdicts(until: int | None) -> Iterator[list[Graded]]:
@@ -74,8 +86,7 @@ class Grader:
 
             for batch in batches:
                 settled = []
-                for case, trace, number in batch:
-                    assessment = self._assess(case, trace)
+                for assessment, number in batch:
                     trial = verdict(assessment, number, strict=self._strict)
                     if is_for_a_judge(assessment):
                         docket.add(assessment, trial)
@@ -86,7 +97,7 @@ class Grader:
             yield from verdicts(0)
             yield docket.abandoned()
 
-    def _assess(self, case: Case, trace: Trace) -> Assessment:
+    def assess(self, case: Case, trace: Trace) -> Assessment:
         assessment = assess(case, with_prices(trace, self._prices), self._toolbox)
         if assessment.graded:
             apply_own_checks(assessment, self._checks)

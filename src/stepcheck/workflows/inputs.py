@@ -8,7 +8,7 @@ from typing import Any
 
 from stepcheck.formats.json_records import Record
 from stepcheck.formats.suites import build_suite, read_suite
-from stepcheck.formats.traces import read_traces, traces_from, with_ids
+from stepcheck.formats.traces import read_traces, read_whole, traces_from, with_ids
 from stepcheck.model.case import Case
 from stepcheck.model.errors import InputError, did_you_mean
 from stepcheck.model.fields import listed, names_match
@@ -59,10 +59,10 @@ def suite_label(suite: Suite) -> str | None:
 
 def load_traces(*sources: TraceSource | Iterable[TraceSource]) -> list[Trace]:
     """The traces in files, in plain values or in a run. One without an id gets one made from its content."""
-    return list(stream_traces(sources))
+    return [trace for piece in stream_traces(sources) for trace in read_whole(piece)]
 
 
-def stream_traces(sources: TraceSource | Iterable[Any]) -> Iterator[Trace]:
+def stream_traces(sources: TraceSource | Iterable[Any]) -> Iterator[Trace | Record]:
     return with_ids(_read(_flattened(sources)))
 
 
@@ -74,7 +74,7 @@ def _flattened(source: Any) -> Iterator[Any]:
             yield from _flattened(item)
 
 
-def _read(sources: Iterable[Any]) -> Iterator[Trace]:
+def _read(sources: Iterable[Any]) -> Iterator[Trace | Record]:
     for kind, alike in groupby(sources, _kind):
         if kind is Path:
             yield from read_traces(map(Path, alike))

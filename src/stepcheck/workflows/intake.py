@@ -11,13 +11,18 @@ from stepcheck.store.database import Store
 from stepcheck.workflows.grading import Grader, Ungraded
 
 
-class Intake:
+class OwnCases:
     def __init__(self, suite: Suite) -> None:
-        self.grader = Grader(suite)
         self.blank = Case.model_validate({"case_id": "production"} | suite.defaults)
 
-    def case_for(self, trace: Trace, case_id: str | None) -> Case:
-        return self.blank.model_copy(update={"case_id": case_id, "input": trace.input})
+    def __call__(self, trace: Trace, case_id: str | None) -> Case:
+        return self.blank.model_copy(update={"case_id": case_id or trace.trace_id, "input": trace.input})
+
+
+class Intake:
+    def __init__(self, suite: Suite) -> None:
+        self.grader, self.case_for = Grader(suite), OwnCases(suite)
+        self.blank = self.case_for.blank
 
     def graded(self, traces: Iterable[Trace], store: Store) -> list[Graded]:
         """Each as the only trial of a case that has the trace's id."""

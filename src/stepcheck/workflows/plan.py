@@ -3,15 +3,14 @@
 import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import chain
 from typing import Any, TypedDict
 
 from pydantic import Field, PositiveInt
 
 from stepcheck.agents.attempt import Job, Limits
-from stepcheck.agents.runner import Runner
 from stepcheck.agents.threads import Loop
-from stepcheck.agents.tracing import trace_of
 from stepcheck.formats.validation import validated
 from stepcheck.model.agent_kinds import Agent, agent_label
 from stepcheck.model.errors import InputError, did_you_mean
@@ -24,12 +23,12 @@ from stepcheck.model.values import snapshot
 from stepcheck.store.database import Location
 from stepcheck.store.saving import RunWriter
 from stepcheck.store.secrets import without_secrets
+from stepcheck.workflows.calling import Caller
 from stepcheck.workflows.grading import Grader, Ungraded
 from stepcheck.workflows.inputs import SuiteSource, chosen_cases, load_suite
 from stepcheck.workflows.keeping import Progress, kept, new_run
 from stepcheck.workflows.lookup import graded_trials
 from stepcheck.workflows.resuming import continued, options_of, resumable
-from stepcheck.workflows.subjects import subject_of
 
 
 class RunOptions(TypedDict, total=False):
@@ -47,6 +46,7 @@ class RunOptions(TypedDict, total=False):
     strict: bool
     resume: str | None
     retry_errors: bool
+    scheduler: str | None
     store: Location
 
 
@@ -67,6 +67,7 @@ class Settings(Written):
     strict: bool = False
     resume: str | None = None
     retry_errors: bool = False
+    scheduler: str | None = None
     store: Any = None
 
 
@@ -91,7 +92,9 @@ class Plan:
         label = without_secrets(snapshot({"name": name, **self.config} if name else self.config)) or None
         self.run = new_run(kind, suite, cases, settings.gates, variant=label, options=_recorded(settings))
         self.grader = Grader(suite, strict=settings.strict)
-        self.subject = subject_of(suite, cases, settings.agent, settings.environment, self.config, settings.timeout)
+        given = {"agent": settings.agent or suite.agent, "environment": settings.environment or suite.environment}
+        limits = Limits(settings.concurrency, settings.timeout, settings.max_steps)
+        self.caller = Caller(suite.model_copy(update=given), cases, self.config, label, limits)
         self.jobs = [Job(case, n, settings.seed + n, self.config) for case in cases for n in range(settings.trials)]
         self._unjudged: dict[tuple[str, int], Trace] = {}
         if earlier:
@@ -126,13 +129,11 @@ class Plan:
         self, jobs: Sequence[Job], stop: threading.Event, loop: Loop | None = None
     ) -> Generator[list[Ungraded], None, None]:
         """Call the agent. The traces come in batches as they end; a batch may be empty."""
-        limits = Limits(self.settings.concurrency, self.settings.timeout, self.settings.max_steps)
-        with closing(Runner(self.subject, limits, jobs, loop).attempts(stop)) as attempts:
-            for batch in attempts:
-                if ending := next((one.recording for one in batch if one.recording.ends_the_run), None):
-                    self.run.stopped_because = ending.harness_error
-                    stop.set()
-                yield [Ungraded(one.job.case, trace_of(one, self.run.variant), one.job.number) for one in batch]
+        if self.settings.scheduler and jobs:
+            from stepcheck.workflows.spreading.running import traced_on_cluster
+
+            return traced_on_cluster(self.settings.scheduler, self.caller, jobs, self.run, stop)
+        return self.caller.traced(jobs, stop, loop, partial(setattr, self.run, "stopped_because"))
 
 
 def _variant(suite: Suite, wanted: str | dict[str, Any] | None) -> tuple[str | None, dict[str, Any]]:
@@ -146,7 +147,7 @@ def _variant(suite: Suite, wanted: str | dict[str, Any] | None) -> tuple[str | N
 
 def _recorded(settings: Settings) -> dict[str, Any]:
     """The options that were not left at their defaults, which a reader needs in order to run a trial again."""
-    elsewhere = {"agent", "environment", "variant", "gates", "resume", "retry_errors", "store"}
+    elsewhere = {"agent", "environment", "variant", "gates", "resume", "retry_errors", "scheduler", "store"}
     options = settings.model_dump(exclude_defaults=True, exclude=elsewhere)
     if settings.agent:
         options["agent"] = agent_label(settings.agent)

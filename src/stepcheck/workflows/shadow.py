@@ -111,7 +111,7 @@ class _ShadowPlan(Plan):
         """Refuse an agent that may have a tool which would really run."""
         how = "Put them under @stepcheck.tool or stepcheck.wrap; name those behind mcp-proxy with --intercepted."
         place = f"{self.suite.name}: the shadow run won't start"
-        if not self.own.intercepted and (self.subject.is_outside or not declared):
+        if not self.own.intercepted and (self.caller.subject.is_outside or not declared):
             raise InputError(f"{place}, as it can't intercept the agent's tools. {how}")
         loose: dict[str, None] = {}
         for call in (step.tool for trace in traces for step in trace.calls if step.tool):
@@ -123,7 +123,7 @@ class _ShadowPlan(Plan):
             raise InputError(f"{place}: production calls {', '.join(loose)}, which it can't intercept. {how}")
 
     def _is_safe(self, name: str) -> bool:
-        is_ours = name in declared and not self.subject.is_outside
+        is_ours = name in declared and not self.caller.subject.is_outside
         is_vouched_for = any(names_match(glob, name) for glob in self.own.intercepted)
         return is_ours or is_vouched_for or self._dry_run.allows(name, None)
 

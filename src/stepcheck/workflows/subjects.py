@@ -9,7 +9,6 @@ from stepcheck.formats.validation import validated
 from stepcheck.model.agent_kinds import AgentKind, CommandAgent, HttpAgent, LoopAgent, Outside
 from stepcheck.model.case import Case, SimulatedUser
 from stepcheck.model.errors import InputError
-from stepcheck.model.language_models import Function
 from stepcheck.model.suite import Suite
 from stepcheck.workflows.language_models import loaded, prompt_text, suite_client
 
@@ -17,16 +16,8 @@ if TYPE_CHECKING:
     from stepcheck.agents.simulated_user import Simulator
 
 
-def subject_of(
-    suite: Suite,
-    cases: Sequence[Case],
-    agent: AgentKind | None,
-    environment: Function | None,
-    config: dict[str, Any],
-    timeout: float,
-) -> Subject:
-    """`agent` and `environment`, if given, stand in for the suite's."""
-    agent, environment = agent or suite.agent, environment or suite.environment
+def subject_of(suite: Suite, cases: Sequence[Case], config: dict[str, Any], timeout: float) -> Subject:
+    agent, environment = suite.agent, suite.environment
     if agent is None:
         raise InputError(f'{suite.name}: no agent to run. Add "agent: module:function", or give --agent.')
     return Subject(

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from stepcheck import load_traces
 from stepcheck.checks.calls import read_calls, with_errors_marked
 from stepcheck.checks.grounding.claims.false_claims import false_claims
 from stepcheck.checks.grounding.evidence import gather
 from stepcheck.formats.suites import read_suite
-from stepcheck.formats.traces import read_traces
 from stepcheck.model.traits import Toolbox
 from tests.running import shared_data
 
@@ -17,7 +17,7 @@ class Airline:
     def __init__(self, folder):
         suite = read_suite(folder / "suite.json")
         self.cases, self.toolbox = {case.case_id: case for case in suite.cases}, Toolbox(suite.tools)
-        self.traces = [with_errors_marked(trace, self.toolbox) for trace in read_traces([folder / "traces.jsonl"])]
+        self.traces = [with_errors_marked(trace, self.toolbox) for trace in load_traces([folder / "traces.jsonl"])]
         labels = map(json.loads, (folder / "labels.jsonl").read_text().splitlines())
         self.successful = {label["trace_id"] for label in labels if label["is_task_success"]}
 

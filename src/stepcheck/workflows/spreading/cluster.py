@@ -1,0 +1,81 @@
+"""A crew of a Dask cluster's workers."""
+
+import pickle
+import secrets
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from typing import Any
+
+from stepcheck._version import __version__
+from stepcheck.model.errors import InputError, describe
+from stepcheck.workflows.spreading.crew import CrewError, WorkerDied
+from stepcheck.workflows.spreading.on_worker import work
+
+try:
+    import cloudpickle
+    from distributed import Client, KilledWorker
+except ImportError:
+    raise InputError('--scheduler needs an extra. In the clone, run: pip install ".[dask]"') from None
+
+CONNECT_SECONDS = 10
+WITHOUT_WORKERS_SECONDS = 300
+
+
+class Cluster:
+    """All that travels is bytes, or Dask would search every case for futures and take a tuple for a task.
+
+    The task goes with every shard. Were it kept on a worker, Dask would send all the shards to that one.
+    """
+
+    def __init__(self, task: Callable[[Any], Any], address: str) -> None:
+        self._place = f"--scheduler {address}"
+        try:  # with a mark of its own, so that a worker tells this run's task from an equal one before it
+            self._task = cloudpickle.dumps((task, secrets.token_hex(8)))
+        except Exception as error:
+            how = 'Name the agent, environment and checks as "module:function".'
+            raise InputError(f"{self._place}: the suite can't be sent: {describe(error)}. {how}") from None
+        try:
+            self._client: Any = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise CrewError(f"{self._place}: no Dask scheduler answers there: {describe(error)}") from None
+        self._pool = self._client.get_executor(pure=False)  # or equal shards would run once
+        self._slots, self._asked, self._staffed = 0, float("-inf"), time.monotonic()
+
+    def slots(self) -> int:
+        """At least one, since a cluster that scales by itself starts workers only when it is given work."""
+        now = time.monotonic()
+        if now - self._asked > 1:
+            self._slots, self._asked = sum(self._sent(self._client.nthreads).values()), now
+        if self._slots:
+            self._staffed = now
+        elif now - self._staffed > WITHOUT_WORKERS_SECONDS:
+            raise CrewError(f"{self._place}: the cluster has had no worker for {WITHOUT_WORKERS_SECONDS} seconds")
+        return self._slots or 1
+
+    def submit(self, shard: Any) -> Future[Any]:
+        future: Future[Any] = self._sent(self._pool.submit, work, __version__, self._task, cloudpickle.dumps(shard))
+        return future
+
+    def result(self, future: Future[Any]) -> Any:
+        try:
+            return pickle.loads(future.result())
+        except KilledWorker:
+            raise WorkerDied(f"{self._place}: the same work killed every worker that took it up") from None
+        except CancelledError:
+            raise CrewError(f"{self._place}: the scheduler has gone, or has dropped the work") from None
+        except CrewError as error:
+            raise CrewError(f"{self._place}, on a worker: {error}") from None
+        except InputError:
+            raise
+        except Exception as error:
+            raise CrewError(f"{self._place}, on a worker: {describe(error)}") from None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _sent(self, request: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return request(*arguments)
+        except Exception:  # which kind depends on how far Dask has got with closing the client
+            raise CrewError(f"{self._place}: the scheduler has gone") from None
