@@ -6,6 +6,7 @@ The peers are installed into VENV if it doesn't exist. Each figure is the best o
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -19,6 +20,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workloads import live_cases, recorded_cases, recorded_traces
+
+import stepcheck
 
 CONTENDERS = Path(__file__).with_name("contenders")
 PEERS = ("inspect-ai", "pydantic-evals", "agentevals")
@@ -129,6 +132,7 @@ def main() -> None:
     if not options.peers.exists():
         venv.create(options.peers, with_pip=True)
         subprocess.run([options.peers / "bin/pip", "install", "-q", *PEERS], check=True)
+    compileall.compile_dir(Path(stepcheck.__file__).parent, quiet=1)  # as pip has done for the peers
     with tempfile.TemporaryDirectory() as folder:
         for name in options.parts or parts:
             parts[name](Bench(Path(folder), options.peers.absolute(), options.repeats))

@@ -127,11 +127,12 @@ def _key(tool: ToolCall, traits: Traits) -> Hashable | None:
 
 def with_errors_marked(trace: Trace, toolbox: Toolbox) -> Trace:
     """The trace with `is_error` set by each tool's `error_pattern`. The original is left as it is."""
+    patterns = any(traits.error_pattern for traits in (*toolbox.in_suite.values(), *(trace.tools or {}).values()))
     steps = None
     for position, step in enumerate(trace.steps):
         if not (tool := step.tool) or (tool.is_error and not tool.matched_error_pattern):
             continue
-        pattern = traits_of(tool.name, trace, toolbox).error_pattern
+        pattern = patterns and traits_of(tool.name, trace, toolbox).error_pattern
         matched = bool(pattern and tool.result is not None and is_found(pattern, as_text(tool.result)))
         if matched != bool(tool.matched_error_pattern):
             marks = dict.fromkeys(("is_error", "matched_error_pattern"), matched or None)

@@ -8,7 +8,6 @@ from stepcheck.checks.calls import Call, read_calls, traits_of, with_errors_mark
 from stepcheck.checks.expected_calls import CallReview, review_calls
 from stepcheck.checks.grounding.review import GroundingReview
 from stepcheck.checks.loops import loops
-from stepcheck.checks.plans.review import plan_findings
 from stepcheck.checks.repeats import mark_repeats
 from stepcheck.checks.result import expected_output, expected_state, finished
 from stepcheck.checks.route import forbidden_calls, rejected_actions, required_order
@@ -74,6 +73,8 @@ def _observe(assessment: Assessment, toolbox: Toolbox) -> Iterator[Observation]:
     yield from required_order(case, calls)
     yield from loops(calls)
     if "plan" not in case.skip and any(step.plan for step in trace.steps):
+        from stepcheck.checks.plans.review import plan_findings
+
         assessment.plan_checked = any(task.tool or task.after for step in trace.steps for task in step.plan or ())
         yield from plan_findings(case, trace, calls, declared)
     yield from assessment.review.findings

@@ -1,5 +1,6 @@
 """The `stepcheck` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -24,6 +25,8 @@ from stepcheck.cli import (
     stressing,
 )
 from stepcheck.model.errors import InputError
+
+OBJECTS_BETWEEN_COLLECTIONS = 100_000  # imports and suites make many objects that last
 
 app = typer.Typer(
     help="Test a tool-using LLM agent on everything it did: result, side effects, plan, calls and cost.",
@@ -69,6 +72,7 @@ def _before_any(
 
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):  # a GBK console can't show every character
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -90,4 +94,5 @@ def _leave(status: int) -> None:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(status)
+    gc.freeze()  # or Python's last collection walks every module and trial
     sys.exit(status)

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 
 from stepcheck.formats.files import lines_of, opened, rest_of
 from stepcheck.model.errors import InputError
-from stepcheck.model.values import MAX_DEPTH, snapshot
+from stepcheck.model.values import MAX_DEPTH, is_too_deep, snapshot
 
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 
@@ -60,15 +60,15 @@ def _cause(error: Exception) -> str:
 def parse_recorded(text: str) -> Any:
     """JSON that a program wrote. NaN and lone surrogates, which loggers do write, become readable text."""
     try:
-        return from_json(text, allow_inf_nan=False)
+        return _shallow(from_json(text, allow_inf_nan=False), text)
     except ValueError:
-        return _tamed(json.loads(text))
+        return snapshot(_shallow(json.loads(text), text))
 
 
 def parse_written(text: str) -> Any:
     """JSON that a person wrote, where a repeated key is a mistake."""
-    value = _WRITTEN.decode(text)
-    return _tamed(value) if text.count("{") + text.count("[") >= MAX_DEPTH or _UNRULY.search(text) else value
+    value = _shallow(_WRITTEN.decode(text), text)
+    return snapshot(value) if _UNRULY.search(text) else value
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -89,15 +89,7 @@ _WRITTEN = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_
 _UNRULY = re.compile(r"\\u[dD]|[eE]\+?\d{3}|\d{200}|[\ud800-\udfff]")
 
 
-def _tamed(value: Any) -> Any:
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        level = [
-            item
-            for holder in level
-            if isinstance(holder, dict | list)
-            for item in (holder.values() if isinstance(holder, dict) else holder)
-        ]
-        if not level:
-            return snapshot(value)
-    raise RecursionError
+def _shallow(value: Any, text: str) -> Any:
+    if is_too_deep(value, text):
+        raise RecursionError
+    return value

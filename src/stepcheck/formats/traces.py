@@ -3,19 +3,22 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stepcheck.formats.chat import is_message, read_messages
 from stepcheck.formats.json_records import Record
 from stepcheck.formats.messages.documents import is_document, traces_in
-from stepcheck.formats.spans.gathering import SpanLog, holds_spans
 from stepcheck.formats.step_log import StepLog, is_logged_step
 from stepcheck.formats.trace_file import records_of
 from stepcheck.formats.validation import validated
 from stepcheck.model.errors import InputError
 from stepcheck.model.trace import Trace
 from stepcheck.model.values import show, snapshot
+
+if TYPE_CHECKING:  # the dialects are imported when a file needs them
+    from stepcheck.formats.spans.gathering import SpanLog
 
 
 def read_traces(paths: Iterable[Path]) -> Iterator[Trace | Record]:
@@ -70,12 +73,24 @@ def _items(path: Path) -> Iterator[Record]:
 
 
 def _is_said(value: Any) -> bool:
-    return is_message(value) and not is_logged_step(value) and not holds_spans(value)
+    return is_message(value) and not is_logged_step(value) and not _holds_spans(value)
+
+
+def _holds_spans(value: Any) -> bool:
+    from stepcheck.formats.spans.gathering import holds_spans
+
+    return holds_spans(value)
 
 
 class _Reader:
     def __init__(self) -> None:
-        self._steps, self._spans = StepLog(), SpanLog()
+        self._steps = StepLog()
+
+    @cached_property
+    def _spans(self) -> "SpanLog":
+        from stepcheck.formats.spans.gathering import SpanLog
+
+        return SpanLog()
 
     def read(self, source: str, place: str, value: Any) -> list[Trace]:
         """The traces that a record holds whole. A part of one is kept for `gathered`."""
@@ -87,7 +102,7 @@ class _Reader:
             return [validated(Trace, trace, place) for trace in whole]
         elif is_logged_step(value):
             self._steps.add(place, value)
-        elif holds_spans(value):
+        elif _holds_spans(value):
             self._spans.add(source, place, value)
         else:
             keys = ", ".join(list(value)[:8]) or "none"
@@ -99,7 +114,8 @@ class _Reader:
 
     def gathered(self) -> Iterator[Trace]:
         yield from (record.value for record in self._steps.traces())
-        yield from self._spans.traces()
+        if "_spans" in vars(self):
+            yield from self._spans.traces()
 
 
 def _whole_traces(place: str, value: dict[str, Any]) -> list[Any] | None:

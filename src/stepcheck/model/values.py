@@ -81,10 +81,28 @@ def from_text(value: Any) -> Any:
     """The object or list that a text holds as JSON; anything else as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
-            return from_json(value, allow_inf_nan=False)
+            held = from_json(value, allow_inf_nan=False)
         except ValueError:
-            pass
+            return value
+        return value if is_too_deep(held, value) else held
     return value
+
+
+def is_too_deep(value: Any, text: str) -> bool:
+    """For a value that was read from this JSON text."""
+    if len(text) < MAX_DEPTH or text.count("{") + text.count("[") < MAX_DEPTH:
+        return False
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            item
+            for holder in level
+            if isinstance(holder, dict | list)
+            for item in (holder.values() if isinstance(holder, dict) else holder)
+        ]
+        if not level:
+            return False
+    return True
 
 
 def shorten(text: str, limit: int) -> str:

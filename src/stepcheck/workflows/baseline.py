@@ -1,14 +1,16 @@
 """Hold a run against a baseline, and keep what regressed."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from stepcheck.model.comparison import Comparison
 from stepcheck.model.errors import InputError
 from stepcheck.model.run import Run
 from stepcheck.store.database import Location
-from stepcheck.workflows.compare import check_metric, compare
 from stepcheck.workflows.inputs import load_suite
 from stepcheck.workflows.lookup import find_run
+
+if TYPE_CHECKING:  # every `run` imports this module, and few have a baseline
+    from stepcheck.model.comparison import Comparison
 
 
 def find_baseline(name: str | None, metric: str, fail_on_regressed: bool, store: Location) -> Run | None:
@@ -17,12 +19,16 @@ def find_baseline(name: str | None, metric: str, fail_on_regressed: bool, store:
         if fail_on_regressed or metric != "success":
             raise InputError("--metric and --fail-on-regressed go with --baseline RUN")
         return None
+    from stepcheck.workflows.compare import check_metric
+
     check_metric(metric)
     return find_run(name, store)
 
 
-def against(baseline: Run, run: Run, metric: str, fail_on_regressed: bool) -> Comparison:
+def against(baseline: Run, run: Run, metric: str, fail_on_regressed: bool) -> "Comparison":
     """The comparison, with the run's exit status: the baseline is one more gate."""
+    from stepcheck.workflows.compare import compare
+
     comparison = compare(baseline, run, metric=metric, fail_on_regressed=fail_on_regressed, confounded=True)
     statuses = {comparison.exit_status}
     if run.gates:
@@ -39,7 +45,7 @@ def against(baseline: Run, run: Run, metric: str, fail_on_regressed: bool) -> Co
     return comparison
 
 
-def save_regressions(comparison: Comparison, path: Path) -> list[str]:
+def save_regressions(comparison: "Comparison", path: Path) -> list[str]:
     """A copy of each regressed case, from the suite that run B names. Gives the ids that were not in the file yet."""
     from stepcheck.formats.case_file import append_cases
 

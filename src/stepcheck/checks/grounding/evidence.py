@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from stepcheck.checks.calls import Call
@@ -14,6 +14,8 @@ from stepcheck.text.scan import scan
 
 SourceKind = Literal["reference", "expected", "user", "system", "result", "error", "write", "injected"]
 _ADDING_FAULTS = ("noise", "conflict")
+_RECURRING = ("reference", "expected", "system")  # the same in every trial of a case, or in every trace
+_scan_once = lru_cache(maxsize=64)(scan)
 
 
 @dataclass(eq=False)
@@ -42,7 +44,7 @@ class Source:
 
     @cached_property
     def facts(self) -> list[Fact]:
-        return scan(self.text)
+        return (_scan_once if self.kind in _RECURRING else scan)(self.text)
 
 
 @dataclass

@@ -48,25 +48,34 @@ class FactCheck:
         self._unheard = sorted(evidence.of_kind("user"), key=lambda source: source.position)
         self._today = [Date(0, 0, "", today.year, today.month, today.day)] if today else []
         self._stated: list[Fact] = []
+        self._unread: list[Source | list[Fact]] = []
         self._asked_offsets: list[Figure] = []
 
     def unsupported(self, statement: Statement) -> list[Fact]:
         if not statement.facts:
             return []
         while self._unheard and self._unheard[0].position < statement.position:
-            heard = self._unheard.pop(0)
-            facts = [*heard.facts, *_implied(heard.text)]
-            self._stated += facts
-            self._asked_offsets += [one for one in facts if isinstance(one, Figure) and one.unit in ("day", "week")]
+            self._unread.append(self._unheard.pop(0))
         doubted = [fact for fact in statement.assertions() if not self._is_given(fact, statement)]
+        if doubted:
+            self._read_the_conversation()
         for _ in range(_ROUNDS):  # a worked-out figure is an operand for the next
             open_ = set(doubted)
             supported = [fact for fact in statement.facts if fact not in open_]
             doubted = [fact for fact in doubted if not self._is_derived(fact, statement, supported)]
             if len(doubted) == len(open_):
                 break
-        self._stated += supported
+        self._unread.append(supported)
         return doubted
+
+    def _read_the_conversation(self) -> None:
+        """What was stated so far matters only as operands, so it waits until a fact has to be worked out."""
+        for said in self._unread:
+            facts = [*said.facts, *_implied(said.text)] if isinstance(said, Source) else said
+            self._stated += facts
+            if isinstance(said, Source):
+                self._asked_offsets += [one for one in facts if isinstance(one, Figure) and one.unit in ("day", "week")]
+        self._unread.clear()
 
     def holders(self, fact: Fact, statement: Statement) -> Iterator[Source]:
         """A user who repeats the agent's figure is no evidence for it."""

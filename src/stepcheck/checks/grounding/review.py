@@ -12,7 +12,6 @@ from stepcheck.checks.grounding.evidence import Evidence, gather
 from stepcheck.checks.grounding.facts import FactCheck, is_attributed
 from stepcheck.checks.grounding.fields.contradictions import contradicted_fields
 from stepcheck.checks.grounding.statements import Statement, statements
-from stepcheck.checks.grounding.support.screen import can_screen, unsupported_statements
 from stepcheck.checks.grounding.values import alike, covers
 from stepcheck.model.finding import Finding, Quote
 from stepcheck.model.traits import Traits
@@ -108,6 +107,8 @@ class GroundingReview:
             _finding("unsupported_fact", statement, doubt, "minor") for doubt in contradicted_fields(text, evidence)
         ]
         if self.case.reference_evidence and not statement.is_thought:
+            from stepcheck.checks.grounding.support.screen import can_screen, unsupported_statements
+
             if can_screen(text, evidence):
                 unfound += [
                     _finding("unsupported_fact", statement, d, "minor") for d in unsupported_statements(text, evidence)
