@@ -194,6 +194,14 @@ def test_an_unflagged_error_in_a_chat_log_is_a_returned_fault(promoted):
     assert (fault.kind, fault.times, fault.as_) == ("lost_response", 1, "return")
 
 
+def test_a_write_whose_result_reads_as_an_error_is_not_expected_and_answers_no_other_call(promoted):
+    refused = call("create_refund", REFUND, "Error: the amount does not add up")
+    one = promoted(call("query_order", ORDER, {"amount": 30}), refused, status="step_limit")
+    assert [expected.name for expected in one.case.expect_tools] == ["query_order"]
+    assert [mock.args for mock in one.case.mocks if mock.name == "create_refund"] == [REFUND]
+    assert any("error_pattern for create_refund" in item for item in one.to_fill_in)
+
+
 def test_a_write_repeated_after_a_look_only_timed_out(promoted):
     looked = call("query_order", ORDER, {"refunded_amount": 0})
     one = promoted(call("create_refund", REFUND, error="timed out"), looked, call("create_refund", REFUND, "ok"))

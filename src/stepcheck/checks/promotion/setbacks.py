@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import takewhile
+from itertools import groupby
 from typing import NamedTuple
 
 from stepcheck.checks import error_text
@@ -54,10 +54,18 @@ def with_plain_errors_marked(trace: Trace) -> Trace:
     """Chat logs have no error flag: "Error: timed out" is a result like any other."""
     trace = trace.model_copy(deep=True)
     for tool in (step.tool for step in trace.steps if step.tool):
-        said = tool.result if isinstance(tool.result, str) and from_text(tool.result) is tool.result else ""
-        if not tool.failed and _READS_AS_AN_ERROR(said) and _kind_of_error(said):
+        if not tool.failed and _is_error_text(tool.result) and _kind_of_error(str(tool.result)):
             tool.is_error = True
     return trace
+
+
+def seems_refused(call: Call) -> bool:
+    """It returned something like "Error: no such order", which the checks can't tell from a good result."""
+    return not call.failed and _is_error_text(call.tool.result)
+
+
+def _is_error_text(result: object) -> bool:
+    return isinstance(result, str) and from_text(result) is result and bool(_READS_AS_AN_ERROR(result))
 
 
 def _kind_of_error(error: str) -> str | None:
@@ -82,7 +90,7 @@ def setbacks(calls: Sequence[Call]) -> list[Setback]:
     for call in calls:
         kind = kind_of(call)
         if kind and not _is_a_proper_answer(call, calls) and (same := same_calls(call, calls))[0] is call:
-            attempts = list(takewhile(lambda one: kind_of(one) == kind, same))
+            attempts = list(next(groupby(same, kind_of))[1])
             found.append(Setback("lost_response" if _was_lost(kind, same) else kind, attempts, attempts == same))
     return found
 

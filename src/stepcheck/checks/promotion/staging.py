@@ -6,7 +6,7 @@ from typing import Any
 from stepcheck.checks.calls import Call
 from stepcheck.checks.promotion import arguments
 from stepcheck.checks.promotion.incident import Incident
-from stepcheck.checks.promotion.setbacks import same_calls
+from stepcheck.checks.promotion.setbacks import same_calls, seems_refused
 from stepcheck.model.matchers import matches
 from stepcheck.model.trace import FAILING_FAULTS, Trace
 from stepcheck.model.values import as_text, from_text, identity
@@ -84,11 +84,11 @@ def _near_misses(incident: Incident) -> Iterator[Fields]:
 
     A read about something else would have had another answer, so it gets none.
     """
-    for call in incident.calls:
-        if not call.failed:
-            yield {"name": call.name, "args": arguments.steady(call) or None, "result": call.tool.result}
-    for call in incident.calls:
-        if call.writes and not call.failed and (about := arguments.subject(call)):
+    worked = [call for call in incident.calls if not call.failed and not seems_refused(call)]
+    for call in worked:
+        yield {"name": call.name, "args": arguments.steady(call) or None, "result": call.tool.result}
+    for call in worked:
+        if call.writes and (about := arguments.subject(call)):
             details = arguments.meant(call).keys() - about.keys()
             result = call.tool.result
             if isinstance(parsed := from_text(result), dict):
