@@ -1,5 +1,7 @@
 """How long each page takes on a store of a million made-up steps, from the request to the last byte.
 
+It prints the first request, the median of five more, and the server's mean CPU time. psutil comes with the dask extra.
+
 python benchmarks/pages.py [STORE]    # STORE is filled if it isn't there, and kept
 """
 
@@ -13,6 +15,7 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
 from large_store import fill
 
 from stepcheck.workflows.browsing import runs_page, trials_page
@@ -28,6 +31,7 @@ PAGES = {
     "tools and steps": "/tools",
     "tools and steps, 7 days": "/tools?since=7d",
     "causes": "/causes",
+    "traces": "/traces",
     "a cause's traces": "/traces?cause=tool_use",
     "human intervention": "/human",
     "labelling a run": "/runs/suite-0/label",
@@ -48,6 +52,11 @@ def seconds(address: str, path: str) -> float:
     return took
 
 
+def cpu_seconds(pid: int) -> float:
+    used = psutil.Process(pid).cpu_times()
+    return used.user + used.system
+
+
 def time_pages(store: Path) -> bool:
     today = next(run.run_id for run in runs_page(store).items if run.run_id.startswith("production-"))
     trace = trials_page(today, None, store).items[0].trial.trace_id
@@ -59,9 +68,11 @@ def time_pages(store: Path) -> bool:
             address = urlsplit(json.loads(announced + "}")["url"]).netloc
             seconds(address, "/static/style.css")
             for name, path in PAGES.items():
+                before = cpu_seconds(server.pid)
                 first, *later = [seconds(address, path.format(today=today, trace=trace)) for _ in range(1 + REPEATS)]
+                cpu = (cpu_seconds(server.pid) - before) / (1 + REPEATS)
                 medians.append(statistics.median(later))
-                print(f"{name:26} first {first:.2f} s, then {medians[-1]:.2f} s", flush=True)
+                print(f"{name:26} first {first:.2f} s, then {medians[-1]:.2f} s; {cpu:.2f} s of CPU", flush=True)
         finally:
             server.terminate()
     return max(medians) < 1

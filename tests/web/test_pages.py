@@ -4,6 +4,7 @@ import pytest
 
 import stepcheck
 from stepcheck.workflows.calibrate import calibrate_with_file, calibrate_with_stored, draw_sample
+from stepcheck.workflows.grade import import_traces
 from stepcheck.workflows.lookup import find_run
 from tests.web.serving import serving
 
@@ -98,6 +99,45 @@ def test_people_who_reject_most_requests_get_a_warning(server):
     assert "大多数请求被人工拒绝" in server.get("/human?lang=zh").text
 
 
+def test_the_button_promotes_the_grading_that_its_page_shows(server):
+    run = graded()
+    import_traces([{"trace_id": "t1", "input": "hi", "steps": []}], None, None, None)
+    assert "It catches the mistake" in server.post(f"/promote?id=t1&run={run.run_id}", "").text
+    assert "This trace does not fail the case" in server.post("/promote?id=t1", "").text
+
+
+def test_production_with_no_judge_has_no_success_rate_and_no_curve(server):
+    traces = [{"trace_id": f"p{n}", "case_id": "c", "steps": [], "status": "crashed"} for n in range(2)]
+    import_traces([*traces, traces[0] | {"trace_id": "fine", "status": "finished"}], None, None, None)
+    page = server.get("/runs/latest").text
+    assert "Not checked" in re.search(r'"row">Success<.*?</tr>', page, re.DOTALL)[0]
+    assert "pass^" not in page
+    assert "Top cause: Crash" in page
+
+
+def test_a_column_that_no_step_fills_is_left_out(server):
+    graded()
+    page = server.get("/tools").text
+    assert ("p95" in page, "No times were recorded" in page, "error_pattern" in page) == (False, True, True)
+    timed = {"tool": {"name": "look", "is_error": True}, "latency_ms": 40}
+    stepcheck.grade([CASE], [{"case_id": "c", "steps": [timed]}])
+    page = server.get("/tools").text
+    assert ("40 ms" in page, "Tokens" in page, "error_pattern" in page) == (True, False, False)
+
+
+@pytest.mark.parametrize("path", ["/traces", "/causes", "/tools", "/human"])
+def test_the_run_and_the_period_stay_chosen_from_page_to_page(server, path):
+    run = graded()
+    page = server.get(f"{path}?run=latest&since=7d").text
+    assert f'value="{run.run_id}" selected' in page
+    assert 'href="/traces?run=latest&amp;since=7d"' in page
+
+
+def test_a_reason_names_its_finding_in_the_readers_language(server):
+    graded()
+    assert '<b title="missing_call">漏调用</b>' in server.get("/traces?lang=zh").text
+
+
 def label(server, answers, path="/runs/latest/label"):
     page = server.get(path).text
     row = re.search(r'name="trace" value="(\d+)"', page)[1]
@@ -143,4 +183,4 @@ def test_the_labelling_page_shows_what_was_expected_and_nothing_of_the_verdict(s
     findings = [finding for trial in run.trials for finding in trial.findings]
     assert any(finding.quote for finding in findings)
     assert "expect_tools" in pages
-    assert not re.search(r'<mark|finding|Failed|Passed|Verdict|href="/trace', pages)
+    assert not re.search(r'<mark|finding|Failed|Passed|Verdict|href="/trace\?', pages)

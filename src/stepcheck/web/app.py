@@ -12,6 +12,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from stepcheck.agents.threads import start_thread
+from stepcheck.metrics import comparing  # noqa: F401  # loads SciPy now, so that no page waits for it
 from stepcheck.model.errors import InputError
 from stepcheck.store.database import StoreError
 from stepcheck.web import pages

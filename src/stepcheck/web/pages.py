@@ -44,7 +44,7 @@ def routes(site: Site) -> list[BaseRoute]:
         route("/compare", _comparison),
         route("/trace", _trace),
         route("/promote", _promote, method="POST"),
-        route("/traces", _traces, "/causes"),
+        route("/traces", _traces, "/traces"),
         *(route(f"/{view}", partial(_figures, view), f"/{view}") for view in ("tools", "causes", "human")),
         route("/static/style.css", lambda _: Response(asset("style.css"), media_type="text/css")),
         route("/static/labelling.js", lambda _: Response(asset("labelling.js"), media_type="text/javascript")),
@@ -110,14 +110,15 @@ def _trace(visit: Visit) -> Response:
 def _promote(visit: Visit) -> Response:
     site, (run_id, (_, trace)) = visit.site, _graded(visit)
     suite = Path(site.suite) if site.suite else None
-    promoted = promote(str(trace.trace_id), site.cases, suite=suite, store=site.store)
+    promoted = promote(str(trace.trace_id), site.cases, run_id=run_id, suite=suite, store=site.store)
     return visit.show("promoted", promoted=promoted, file=site.cases, run_id=run_id, trace_id=trace.trace_id)
 
 
 def _traces(visit: Visit) -> Response:
-    since = visit.query.get("since")
-    page = trials_page(_chosen_run(visit), since, visit.site.store, visit.filter, offset=visit.offset)
-    return visit.show("traces", page=page, start=start_of(since), causes=get_args(Cause), codes=LAYER_OF)
+    store, run_id, since = visit.site.store, _chosen_run(visit), visit.query.get("since")
+    page = trials_page(run_id, since, store, visit.filter, offset=visit.offset)
+    scope = {"run_id": run_id, "start": start_of(since), "runs": runs_page(store).items}
+    return visit.show("traces", page=page, causes=get_args(Cause), codes=LAYER_OF, **scope)
 
 
 def _figures(view: str, visit: Visit) -> Response:

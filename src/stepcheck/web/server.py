@@ -1,6 +1,7 @@
 """Binding the address and running the application on it."""
 
 import errno
+import gc
 import socket
 
 import uvicorn
@@ -9,6 +10,7 @@ from starlette.types import ASGIApp
 from stepcheck.model.errors import InputError
 
 _SECONDS_TO_FINISH = 10
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def listening(host: str, port: int) -> socket.socket:
@@ -29,6 +31,8 @@ def url_of(listener: socket.socket) -> str:
 
 
 def server_for(app: ASGIApp) -> uvicorn.Server:
+    # At Python's own threshold, two fifths of a large comparison go on looking for cycles among trials that have none.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     config = uvicorn.Config(
         app,
         log_level="warning",

@@ -49,8 +49,13 @@ class Promoted:
         return {name: value for name, value in vars(self).items() if name != "yaml"} | {"case": in_shorthand(self.case)}
 
 
-def promote(trace_id: str, file: Path | None, *, suite: Path | None = None, store: Location = None) -> Promoted:
-    """`trace_id` may be the start of one. `suite` gives traits and defaults; without it, `file` does if it has any."""
+def promote(
+    trace_id: str, file: Path | None, *, run_id: str | None = None, suite: Path | None = None, store: Location = None
+) -> Promoted:
+    """`trace_id` may be the start of one. `suite` gives traits and defaults; without it, `file` does if it has any.
+
+    The mistakes are those that the run `run_id` found, or else the last run that graded the trace.
+    """
     promoter = _Promoter(file, suite)
     with Store(store, create=False) as opened:
         found = queries.trace_ids(opened, trace_id, _FEW) if trace_id else []
@@ -58,7 +63,7 @@ def promote(trace_id: str, file: Path | None, *, suite: Path | None = None, stor
             raise InputError(f'{opened.name}: no trace "{trace_id}". "stepcheck show RUN" names the failing ones.')
         if found[1:] and found[0] != trace_id:
             raise InputError(f'"{trace_id}" is the start of more than one trace: {", ".join(found)}. Give more of it.')
-        graded = _graded(opened, found[0])
+        graded = _graded(opened, found[0], run_id)
     promoted = promoter.promoted([promoter.incident(graded)])
     if not any(case.source_trace == found[0] for case in promoter.held.cases):
         promoter.keep([promoted])
@@ -93,8 +98,8 @@ def promote_cause(
     return list(promoted.values())
 
 
-def _graded(store: Store, trace_id: str) -> Graded:
-    if not (found := queries.latest_grading(store, trace_id)):
+def _graded(store: Store, trace_id: str, run_id: str | None = None) -> Graded:
+    if not (found := queries.latest_grading(store, trace_id, run_id)):
         raise InputError(f"{store.name}: trace {trace_id} has not been graded yet")
     return found[1]
 

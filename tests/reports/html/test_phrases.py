@@ -20,6 +20,7 @@ TECHNICAL = {
     "p50",
     "p95",
     "YAML",
+    "summary",  # the report's first fragment
     "A",
     "B",
     "A / B",

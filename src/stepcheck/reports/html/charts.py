@@ -10,7 +10,7 @@ from stepcheck.model.summary import Summary
 from stepcheck.reports import words
 
 WIDTH, HEIGHT = 280, 124
-LEFT, RIGHT, TOP, BOTTOM = 54, 272, 8, 104
+LEFT, RIGHT, TOP, BOTTOM = 46, 272, 8, 104
 _COLOURS = 5
 _RATES = ("success", "pass", "hallucination", "plan_error", "tool_misuse")
 _COSTS = {"money": "mean", "tokens": "mean", "tool_calls": "mean", "latency_ms": "p95"}
@@ -80,7 +80,9 @@ def trends(runs: Sequence[Run], likeness: Mapping[str, Hashable]) -> Trends:
         groups.setdefault(likeness[run.run_id], []).insert(0, (_x(len(runs) - 1 - place, len(runs)), run))
     lines = list(groups.values())
     ends = {0: runs[-1], len(runs) - 1: runs[0]} if runs else {}
-    ticks = [(_x(place, len(runs)), f"{run.created_at.astimezone():%m-%d}") for place, run in ends.items()]
+    moments = {_x(place, len(runs)): run.created_at.astimezone() for place, run in ends.items()}
+    form = "%m-%d" if len({moment.date() for moment in moments.values()}) > 1 else "%H:%M"
+    ticks = [(x, moment.strftime(form)) for x, moment in moments.items()]
     charts = [_rate_chart(name, lines, ticks) for name in _RATES] + [_cost_chart(name, lines, ticks) for name in _COSTS]
     colours = {run.run_id: number % _COLOURS for number, line in enumerate(lines) for _, run in line}
     return Trends([chart for chart in charts if any(series.points for series in chart.series)], colours)

@@ -20,6 +20,7 @@ from stepcheck.reports.html.waterfall import waterfall
 
 _NOTHING = "–"
 _ON_ONE_LINE = 60
+_WHOLE_PATH = 32
 
 
 def render(template: str, language: str, **context: Any) -> str:
@@ -72,6 +73,8 @@ def _environment(language: str) -> Environment:
         moment=_if_known(_moment),
         width=lambda share: f"{min(max(share or 0, 0), 1):.2%}",
         one_line=words.one_line,
+        path_end=_path_end,
+        filled=lambda rows: {field for row in rows for field, value in row if value is not None},
         text=as_text,
         pretty=_pretty,
     )
@@ -93,6 +96,12 @@ def _moment(moment: datetime) -> str:
         return f"{moment.astimezone():%Y-%m-%d %H:%M}"
     except (OverflowError, ValueError, OSError):  # some loggers write the year 1 for "never"
         return _NOTHING
+
+
+def _path_end(path: str) -> str:
+    """A file and its folder say which suite it is."""
+    parts = path.replace("\\", "/").split("/")
+    return "/".join(parts[-2:]) if len(path) > _WHOLE_PATH and parts[2:] else path
 
 
 def _pretty(value: object) -> str:
