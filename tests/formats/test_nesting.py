@@ -15,3 +15,10 @@ def test_deep_json_in_arguments_can_be_read_back(project, levels, kind):
     project.write("t.jsonl", [{"steps": [{"tool": {"name": "x", "args": nested(levels)}}]}])
     project.call("import", "t.jsonl")
     assert isinstance(project.json("export", "traces")[0]["steps"][0]["tool"]["args"], kind)
+
+
+def test_a_run_with_values_at_the_limit_can_be_exported_and_opened(project):
+    project.write("t.jsonl", [{"steps": [{"tool": {"name": "x", "args": nested(99)}}]}])
+    project.call("import", "t.jsonl")
+    project.write("run.jsonl", project.call("export", "run", "latest").stdout)
+    assert project.json("show", "run.jsonl")["trials"] == 1

@@ -57,12 +57,12 @@ def _cause(error: Exception) -> str:
     return f": {TOO_DEEP if isinstance(error, RecursionError) else error}"
 
 
-def parse_recorded(text: str) -> Any:
+def parse_recorded(text: str, depth: int = MAX_DEPTH) -> Any:
     """JSON that a program wrote. NaN and lone surrogates, which loggers do write, become readable text."""
     try:
-        return _shallow(from_json(text, allow_inf_nan=False), text)
+        return _shallow(from_json(text, allow_inf_nan=False), text, depth)
     except ValueError:
-        return snapshot(_shallow(json.loads(text), text))
+        return snapshot(_shallow(json.loads(text), text, depth))
 
 
 def parse_written(text: str) -> Any:
@@ -89,7 +89,7 @@ _WRITTEN = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_
 _UNRULY = re.compile(r"\\u[dD]|[eE]\+?\d{3}|\d{200}|[\ud800-\udfff]")
 
 
-def _shallow(value: Any, text: str) -> Any:
-    if is_too_deep(value, text):
+def _shallow(value: Any, text: str, depth: int = MAX_DEPTH) -> Any:
+    if is_too_deep(value, text, depth):
         raise RecursionError
     return value

@@ -11,6 +11,7 @@ from stepcheck.model.errors import InputError
 from stepcheck.model.run import Run
 from stepcheck.model.trace import Trace
 from stepcheck.model.trial import Graded, Trial
+from stepcheck.model.values import MAX_DEPTH
 
 
 def run_lines(run: Run, graded: Iterable[Graded]) -> Iterator[str]:
@@ -44,5 +45,5 @@ def read_graded(path: Path) -> Iterator[Graded]:
 
 def _lines(path: Path) -> Iterator[Record]:
     """Exported with `--json`, the lines are the items of one list."""
-    for place, value in records_of(path):
+    for place, value in records_of(path, MAX_DEPTH + 10):  # a value at the limit, and the line around it
         yield from (Record(place, item) for item in (value if isinstance(value, list) else [value]))

@@ -4,6 +4,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import cast
@@ -11,6 +12,7 @@ from typing import cast
 from stepcheck.formats.files import as_text_file, opened
 from stepcheck.formats.json_records import Record, parse_recorded, records_in
 from stepcheck.model.errors import InputError
+from stepcheck.model.values import MAX_DEPTH
 
 MAX_BYTES = 256_000_000
 """The most that a protobuf file may hold, or a gzipped one unpack to."""
@@ -22,7 +24,7 @@ _TABLES = (".csv", ".tsv", ".xlsx", ".yaml", ".yml")
 _PROTOBUF = re.compile(rb"\n.{0,1000}?[\x00-\x08\x0e-\x1f]", re.DOTALL)
 
 
-def records_of(path: Path) -> Iterator[Record]:
+def records_of(path: Path, depth: int = MAX_DEPTH) -> Iterator[Record]:
     """A protobuf file is one record, of bytes. The file is read once, so it may be a pipe."""
     if path.suffix.lower() in _TABLES:
         raise InputError(f"{path}: traces are read from JSON, JSON Lines or OTLP protobuf")
@@ -37,7 +39,7 @@ def records_of(path: Path) -> Iterator[Record]:
         if text.encoding == "utf-8" and _PROTOBUF.match(file.peek()):
             yield Record(str(path), _within_limit(file.read(MAX_BYTES + 1), path, "is larger than"))
         else:
-            yield from records_in(text, path, parse_recorded)
+            yield from records_in(text, path, partial(parse_recorded, depth=depth))
 
 
 def _unpacked(file: BufferedReader, path: Path) -> bytes:

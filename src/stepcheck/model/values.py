@@ -88,12 +88,12 @@ def from_text(value: Any) -> Any:
     return value
 
 
-def is_too_deep(value: Any, text: str) -> bool:
+def is_too_deep(value: Any, text: str, limit: int = MAX_DEPTH) -> bool:
     """For a value that was read from this JSON text."""
-    if len(text) < MAX_DEPTH or text.count("{") + text.count("[") < MAX_DEPTH:
+    if len(text) < limit or text.count("{") + text.count("[") < limit:
         return False
     level = [value]
-    for _ in range(MAX_DEPTH):
+    for _ in range(limit):
         level = [
             item
             for holder in level
