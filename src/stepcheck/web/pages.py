@@ -117,8 +117,10 @@ def _promote(visit: Visit) -> Response:
 def _traces(visit: Visit) -> Response:
     store, run_id, since = visit.site.store, _chosen_run(visit), visit.query.get("since")
     page = trials_page(run_id, since, store, visit.filter, offset=visit.offset)
-    scope = {"run_id": run_id, "start": start_of(since), "runs": runs_page(store).items}
-    return visit.show("traces", page=page, causes=get_args(Cause), codes=LAYER_OF, **scope)
+    runs, start = runs_page(store).items, start_of(since)
+    return visit.show(
+        "traces", page=page, runs=runs, run_id=run_id, start=start, causes=get_args(Cause), codes=LAYER_OF
+    )
 
 
 def _figures(view: str, visit: Visit) -> Response:

@@ -20,7 +20,8 @@ TECHNICAL = {
     "p50",
     "p95",
     "YAML",
-    "summary",  # the report's first fragment
+    "summary",  # this and the next are fragments of addresses
+    "trials",
     "A",
     "B",
     "A / B",
