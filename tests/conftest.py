@@ -1,18 +1,56 @@
 import sys
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import settings
 
+from tests.databases import postgres_server
 from tests.running import Project
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Their tests run once on each database, but for those marked `only_on`.
+ON_BOTH_DATABASES = {
+    "store": ["database", "production", "crashes", "alike"],
+    "workflows": ["browsing", "lookup", "promote", "receiving", "resuming", "rollout", "stats"],
+    "cli": ["stats"],
+    "web": ["pages"],
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--both-databases", action="store_true", help="Run every chosen test on PostgreSQL too.")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "only_on(database): the test is about sqlite or about postgresql")
+
+
+def pytest_generate_tests(metafunc):
+    file = metafunc.definition.path
+    is_listed = file.stem.removeprefix("test_") in ON_BOTH_DATABASES.get(file.parent.name, [])
+    if only := metafunc.definition.get_closest_marker("only_on"):
+        metafunc.parametrize("own_store", only.args, indirect=True)
+    elif is_listed or metafunc.config.getoption("both_databases"):
+        metafunc.parametrize("own_store", ["sqlite", "postgresql"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Each worker of pytest-xdist has its own."""
+    with postgres_server() as server:
+        yield server
+
 
 @pytest.fixture(autouse=True)
-def own_store(tmp_path, monkeypatch):
+def own_store(request, tmp_path, monkeypatch):
     """No test reads or writes the developer's store."""
-    monkeypatch.setenv("STEPCHECK_STORE", str(tmp_path / "store.db"))
+    is_file = getattr(request, "param", "sqlite") == "sqlite"
+    place = nullcontext(str(tmp_path / "store.db")) if is_file else request.getfixturevalue("postgres").database()
+    with place as location:
+        monkeypatch.setenv("STEPCHECK_STORE", location)
+        yield location
 
 
 @pytest.fixture

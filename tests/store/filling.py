@@ -4,9 +4,11 @@ import json
 from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
+import pytest
+
 from stepcheck import Trace
 from stepcheck.store import production
-from stepcheck.store.database import Store
+from stepcheck.store.database import Store, StoreError
 from stepcheck.workflows.grade import import_traces
 from stepcheck.workflows.inputs import suite_settings
 from stepcheck.workflows.intake import Intake
@@ -33,6 +35,12 @@ def keep_graded(graded, days_ago=0):
     day = datetime.now(UTC) - timedelta(days_ago)
     with Store(None) as store, patch.object(production, "datetime", **{"now.return_value": day}):
         production.keep(store, graded)
+
+
+def refusal(location):
+    with pytest.raises(StoreError) as refused, Store(location):
+        pass
+    return str(refused.value)
 
 
 def imported(folder, *traces, suite=None):

@@ -1,18 +1,19 @@
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+import threading
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine
+from sqlalchemy import func, select
 
 from stepcheck import grade, load_traces
-from stepcheck.store import migrations
-from stepcheck.store.database import Store, StoreError
-from stepcheck.store.schema import REVISION, VERSION_TABLE, metadata
-from stepcheck.workflows.lookup import list_runs
+from stepcheck.store import migrations, production
+from stepcheck.store.database import Store, StoreError, store_exists
+from stepcheck.store.schema import REVISION, VERSION_TABLE, metadata, traces
+from stepcheck.workflows.lookup import find_run, list_runs
+from tests.databases import engine_for, sql
+from tests.store.filling import keep, refusal, trace
 
 WRITER = """
 import sys
@@ -24,18 +25,7 @@ for turn in range(3):
 """
 
 
-def sql(path, statement):
-    with closing(sqlite3.connect(path)) as connection, connection:
-        return connection.execute(statement).fetchall()
-
-
-def refusal(location):
-    with pytest.raises(StoreError) as refused, Store(location):
-        pass
-    return str(refused.value)
-
-
-def test_several_processes_create_and_write_one_store_at_once(tmp_path):
+def test_several_processes_create_and_write_one_store_at_once():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     writers = [subprocess.Popen([sys.executable, "-c", WRITER], **pipes) for _ in range(4)]
     for writer in writers:
@@ -45,56 +35,86 @@ def test_several_processes_create_and_write_one_store_at_once(tmp_path):
         writer.stdin.close()
     assert [writer.wait(120) for writer in writers] == [0] * 4
     assert [run.summary.trials for run in list_runs(None)] == [20] * 12
-    counts = [sql(tmp_path / "store.db", f"select count(*) from {table}") for table in ("trials", "traces", "steps")]
+    counts = [sql(f"select count(*) from {table}") for table in ("trials", "traces", "steps")]
     assert counts == [[(240,)], [(20,)], [(20,)]]
 
 
+@pytest.mark.only_on("sqlite")
 def test_the_migrations_give_the_schema_that_a_new_store_gets(tmp_path):
-    engine = create_engine(f"sqlite:///{tmp_path / 'migrated.db'}")
+    engine = engine_for(tmp_path / "migrated.db")
     with engine.begin() as connection:
         migrations.upgrade(connection)
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
         assert context.get_current_revision() == REVISION
         assert compare_metadata(context, metadata) == []
-    engine.dispose()
     assert grade({"case_id": "c"}, {"steps": []}, store=tmp_path / "migrated.db").state == "finished"
 
 
-def test_creating_and_opening_a_store_does_not_import_alembic():
+@pytest.mark.only_on("sqlite")
+def test_creating_and_opening_a_store_imports_nothing_for_migrations_or_postgresql():
     code = "import sys\nfrom stepcheck.store.database import Store\nfor _ in 1, 2:\n  with Store(None): pass\n"
-    printed = subprocess.check_output([sys.executable, "-c", code + "print('alembic' in sys.modules)"], text=True)
-    assert printed.strip() == "False"
+    modules = subprocess.check_output([sys.executable, "-c", code + "print(*sys.modules)"], text=True).split()
+    assert [name for name in modules if any(word in name for word in ("alembic", "psycopg", "postgres"))] == []
 
 
+@pytest.mark.only_on("sqlite")
 def test_someone_elses_database_is_refused_and_untouched(tmp_path):
     path = tmp_path / "books.db"
-    sql(path, "create table books (title)")
+    sql("create table books (title)", path)
     before = path.read_bytes()
     assert "not a stepcheck store" in refusal(path)
     assert path.read_bytes() == before
 
 
-def test_a_damaged_store_is_refused_by_name(tmp_path):
-    path = tmp_path / "store.db"
-    grade({"case_id": "c"}, {"steps": []})
-    path.write_bytes(path.read_bytes()[:200])
-    assert refusal(path).startswith(f"{path}: the store can't be used")
-
-
-def test_a_newer_store_asks_for_an_upgrade(tmp_path):
+def test_looking_makes_no_store():
+    with pytest.raises(StoreError, match="no store there yet"):
+        find_run("latest", None)
+    assert (list_runs(None), store_exists(None)) == ([], False)
     with Store(None):
-        sql(tmp_path / "store.db", f"update {VERSION_TABLE} set version_num = '9999'")
+        assert store_exists(None)
+
+
+def test_a_snapshot_does_not_see_what_is_committed_meanwhile():
+    keep(trace("a"))
+    count = select(func.count()).select_from(traces)
+    with Store(None) as store:
+        with store.snapshot() as connection:
+            before = connection.scalar(count)
+            keep(trace("b"))
+            assert (before, connection.scalar(count)) == (1, 1)
+        with store.reading() as connection:
+            assert connection.scalar(count) == 2
+
+
+def test_a_writer_waits_for_the_one_before_it_and_a_reader_does_not():
+    keep(trace("a"))
+    second = threading.Thread(target=keep, args=[trace("b")])
+    with Store(None) as store:
+        with store.writing():
+            second.start()
+            second.join(0.5)
+            assert (second.is_alive(), len(production.row_ids(store, None, None))) == (True, 1)
+        second.join()
+        assert len(production.row_ids(store, None, None)) == 2
+
+
+def test_a_newer_store_asks_for_an_upgrade():
+    with Store(None):
+        sql(f"update {VERSION_TABLE} set version_num = '9999'")
     assert "Upgrade stepcheck" in refusal(None)
 
 
+@pytest.mark.only_on("sqlite")
 def test_a_folder_is_not_a_store(tmp_path):
     assert "this is a folder" in refusal(tmp_path)
 
 
+@pytest.mark.only_on("sqlite")
 def test_a_refused_url_does_not_show_its_password():
     assert "Pa55word" not in refusal("nosuchdb://ann:Pa55word@/books")
 
 
+@pytest.mark.only_on("sqlite")
 def test_the_default_store_keeps_itself_out_of_git(project, monkeypatch):
     monkeypatch.delenv("STEPCHECK_STORE")
     with Store(None):

@@ -1,6 +1,4 @@
 import random
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -13,6 +11,7 @@ from stepcheck.store.database import Store
 from stepcheck.workflows.browsing import graded_trace, run_head
 from stepcheck.workflows.lookup import find_run, list_runs, stored_traces
 from stepcheck.workflows.stats import stats
+from tests.databases import sql
 from tests.store.filling import call, imported, keep, keep_graded, trace
 
 PART = trace("t", call("find"))
@@ -24,20 +23,19 @@ def row_ids():
         return production.row_ids(store, None, None)
 
 
-def sizes(tmp_path):
+def sizes():
     tables = ("traces", "trials", "steps", "step_figures", "usage_figures")
-    with closing(sqlite3.connect(tmp_path / "store.db")) as connection:
-        return [connection.execute(f"select count(*) from {table}").fetchone()[0] for table in tables]
+    return [sql(f"select count(*) from {table}")[0][0] for table in tables]
 
 
 @pytest.mark.parametrize("days_ago", [0, 1])
-def test_a_fuller_trace_replaces_the_earlier_one_under_a_higher_id(tmp_path, days_ago):
+def test_a_fuller_trace_replaces_the_earlier_one_under_a_higher_id(days_ago):
     keep(PART, days_ago=days_ago)
     (before,) = row_ids()
     keep(WHOLE)
     (after,) = row_ids()
     assert after > before
-    assert sizes(tmp_path) == [1, 1, 2, 1, 1]
+    assert sizes() == [1, 1, 2, 1, 1]
     assert [run.summary.trials for run in list_runs(None)] == [1, 0][: days_ago + 1]
     assert {name: tool.calls for name, tool in stats(None, None, None).tools.items()} == {"find": 1, "list": 1}
 
@@ -85,13 +83,13 @@ def test_a_trace_that_a_suite_graded_first_becomes_a_production_one():
     assert (found.scope, found.traces) == ("production", 1)
 
 
-def test_a_replacement_that_fails_changes_nothing(tmp_path, monkeypatch):
+def test_a_replacement_that_fails_changes_nothing(monkeypatch):
     keep(PART)
-    before = row_ids(), sizes(tmp_path), run_head("latest", None).summary
+    before = row_ids(), sizes(), run_head("latest", None).summary
     monkeypatch.setattr(rows, "add_trials", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         keep(WHOLE)
-    assert (row_ids(), sizes(tmp_path), run_head("latest", None).summary) == before
+    assert (row_ids(), sizes(), run_head("latest", None).summary) == before
 
 
 def any_graded(rng):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepcheck import grade, load_traces
-from stepcheck.store.secrets import Scrubber, without_secrets
+from stepcheck.store.secrets import Scrubber, without_password, without_secrets
 from stepcheck.workflows.lookup import find_run
 
 KEY = "sk-" + "Made0Up1" * 4
@@ -31,6 +31,10 @@ def test_no_secret_reaches_the_stores_files(tmp_path, monkeypatch):
 @pytest.mark.parametrize("before", ["", "key:\n", "\t", "密钥", '"'])
 def test_a_key_is_masked_whatever_stands_before_it(before):
     assert scrubbed([before + KEY]) == [before + "***"]
+
+
+def test_a_password_among_a_urls_parameters_is_masked():
+    assert scrubbed("postgres:///shelf?password=Pa55&user=ann") == "postgres:///shelf?password=***&user=ann"
 
 
 def test_a_bearer_token_is_masked():
@@ -70,3 +74,22 @@ def test_a_run_whose_ids_look_like_keys_can_be_read_back():
 def test_settings_lose_credentials_and_keep_the_rest():
     plain = {"max_tokens": 5, "eos_token": "</s>", "api_key_env": "MY_KEY"}
     assert without_secrets(plain | {"headers": [{"X-Api-Key": "x"}]}) == plain | {"headers": [{"X-Api-Key": "***"}]}
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("postgresql://ann:Pa55@db.invalid:5432/shelf", "postgresql://ann@db.invalid:5432/shelf"),
+        ("postgres://:Pa55@[::1]:1,db.invalid:2", "postgres://[::1]:1,db.invalid:2"),
+        ("postgres:///shelf?password=Pa55&sslmode=require&sslpassword=Pa55", "postgres:///shelf?sslmode=require"),
+        ("postgres://db.invalid?pass%77ord=Pa55", "postgres://db.invalid"),
+        ("postgres://db.invalid:1?password=Pa@55", "postgres://…"),
+        ("postgres://ann:Pa@55@db.invalid", "postgres://…"),
+        ("postgres://ann:Pa55/shelf", "postgres://…"),
+        ("postgres:/ann:Pa55@db.invalid", "postgres://…"),
+        ("C:/ann@work/store.db", "C:/ann@work/store.db"),
+        ("sqlite:///ann@work/store.db", "sqlite:///ann@work/store.db"),
+    ],
+)
+def test_a_stores_name_loses_only_its_password(given, shown):
+    assert without_password(given) == shown

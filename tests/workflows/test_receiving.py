@@ -1,7 +1,5 @@
 import json
-import sqlite3
 import threading
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -10,6 +8,7 @@ from stepcheck.store import spans as held
 from stepcheck.workflows import receiving
 from stepcheck.workflows.receiving import Receiver
 from stepcheck.workflows.rollout import rollout
+from tests.databases import sql
 from tests.judge.asking import settings, verdict
 from tests.model_server import ModelServer, error
 from tests.spans import agent, chat, loan, says, span, tool
@@ -35,12 +34,8 @@ def codes(trial):
 
 
 @pytest.fixture
-def column(tmp_path):
-    def read(query):
-        with closing(sqlite3.connect(tmp_path / "store.db")) as store:
-            return [value for (value,) in store.execute(query)]
-
-    return read
+def column():
+    return lambda query: [value for (value,) in sql(query)]
 
 
 def test_a_repeat_changes_nothing_even_after_settling(column):

@@ -1,7 +1,5 @@
 import random
 import re
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 from statistics import quantiles
 from typing import get_args
@@ -16,6 +14,7 @@ from stepcheck.model.trial import Cause
 from stepcheck.reports.advice import ADVICE
 from stepcheck.workflows.export import export_run
 from stepcheck.workflows.stats import stats
+from tests.databases import sql
 from tests.store.filling import ago, call, imported, keep, trace
 
 CASE = {"case_id": "c", "expect_tools": ["find"]}
@@ -132,12 +131,11 @@ def test_there_is_advice_for_every_cause_call_error_and_warning():
     assert set(ADVICE) >= {*get_args(Cause), *CALL_ERRORS, *get_args(HumanWarning)}
 
 
-def test_the_query_in_the_manual_agrees_with_stats(tmp_path):
+def test_the_query_in_the_manual_agrees_with_stats():
     keep(trace("old", call("find", failed=True), started_at=ago(days=9)))
     keep(trace("new", call("find", 10, failed=True), call("find", 30, n=2), call("list", 5)))
     manual = (Path(__file__).parents[2] / "docs/store.md").read_text(encoding="utf-8")
     (query,) = re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)
-    with closing(sqlite3.connect(tmp_path / "store.db")) as connection:
-        rows = connection.execute(query).fetchall()
+    rows = sql(query.replace("2026-12-01", ago(days=7)[:10]))
     assert rows == [("find", 2, 1, 20), ("list", 1, 0, 5)]
     assert [row[:3] for row in rows] == [(name, t.calls, t.errors) for name, t in stats(None, "7d", None).tools.items()]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from stepcheck.model.run import Run
 from stepcheck.model.trial import Trial
+from stepcheck.store.secrets import without_password
 
 _CARRIED = ("agent", "environment", "timeout", "max_steps")
 
@@ -27,7 +28,7 @@ def command_for(run: Run, trial: Trial, store: str | None, narrowed: Sequence[ob
 
 
 def command(words: Sequence[object], store: str | None) -> str:
-    return " ".join(map(_quoted, ["stepcheck", *words, *(["--store", store] if store else [])]))
+    return " ".join(map(_quoted, ["stepcheck", *words, *(["--store", without_password(store)] if store else [])]))
 
 
 def _quoted(word: object) -> str:

@@ -27,7 +27,7 @@ def latest_by_case(store: Store, case_ids: Collection[str]) -> Iterator[tuple[st
         select(trials.c.case_id, trials.c.trace, trials.c.status, trials.c.run, runs.c.kind)
         .join_from(trials, runs)
         .where(runs.c.kind.in_(("run", "grade")))
-        .order_by(trials.c.status != "pass", trials.c.run.desc(), trials.c.trial)
+        .order_by(trials.c.status != "pass", trials.c.run.desc(), trials.c.trial, trials.c.case_id)
     )
     with store.reading() as connection:
 
@@ -36,9 +36,10 @@ def latest_by_case(store: Store, case_ids: Collection[str]) -> Iterator[tuple[st
             return from_json(connection.execute(select(runs.c.cases).where(runs.c.id == run)).scalar_one())
 
         def read(row: Any) -> Candidate:
-            body = connection.execute(select(traces.c.body).where(traces.c.id == row.trace)).scalar_one()
-            case_hash = labels(row.run).get(row.case_id, {}).get("hash")
-            return Candidate(Trace.model_validate_json(body), row.status == "pass", row.kind, case_hash)
+            with store.explained():  # the caller calls this, so what it raises doesn't pass through the block above
+                body = connection.execute(select(traces.c.body).where(traces.c.id == row.trace)).scalar_one()
+                case_hash = labels(row.run).get(row.case_id, {}).get("hash")
+                return Candidate(Trace.model_validate_json(body), row.status == "pass", row.kind, case_hash)
 
         found: dict[str, list[Any]] = {}
         for row in connection.execute(query):

@@ -1,110 +1,131 @@
-"""Opening a store, and the lock and transaction that every write goes through."""
+"""Opening a store, the transactions that every query goes through, and saying what went wrong."""
 
+import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Self
 
-from filelock import FileLock
-from sqlalchemy import URL, Column, Connection, MetaData, String, Table, create_engine, insert, inspect, select
+from sqlalchemy import Column, Connection, MetaData, String, Table, insert, inspect, select
 from sqlalchemy.exc import DBAPIError
 
 from stepcheck.model.errors import InputError
+from stepcheck.store.databases import DEFAULT, Database, Location, Purpose, StoreError
+from stepcheck.store.databases.sqlite import SQLite
 from stepcheck.store.schema import REVISION, VERSION_TABLE, metadata
 from stepcheck.store.secrets import Scrubber
 
-DEFAULT = Path(".stepcheck/store.db")
-Location = str | os.PathLike[str] | None
+__all__ = ["DEFAULT", "Location", "Store", "StoreError", "store_exists"]
 
 _version = Table(VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
+_REMEDIES = {
+    "full": ". Its disk seems to be full. What was saved is kept: make room, and go on with a run by --resume.",
+    "damaged": ". It is damaged, and was left as it is. Restore a backup, or name another with --store.",
+    None: "",
+}
 
 
-class StoreError(InputError):
-    """The store can't be opened, read or written."""
+def _database(location: Location) -> Database:
+    named = os.fspath(location or os.environ.get("STEPCHECK_STORE") or DEFAULT)
+    if re.match(r"postgres(ql)?(\+\w+)?:", named, re.IGNORECASE):
+        from stepcheck.store.databases.postgres import PostgreSQL
+
+        return PostgreSQL(named)
+    if "://" in named.removeprefix("sqlite:///"):
+        raise StoreError(f"store {named.partition('://')[0]}://…: give an SQLite file's path, or a postgresql:// URL")
+    return SQLite(named)
 
 
-def store_path(location: Location) -> Path:
-    named = os.fspath(location or os.environ.get("STEPCHECK_STORE") or DEFAULT).removeprefix("sqlite:///")
-    if "://" in named:
-        raise StoreError(f"store {named.partition('://')[0]}://…: a store is an SQLite file; give its path")
-    return Path(named).expanduser()
+def store_exists(location: Location) -> bool:
+    """Looking makes none."""
+    store = Store(location)
+    try:
+        with store.explained():
+            return store._database.exists()
+    finally:
+        store.__exit__()
 
 
 class Store:
     """Use it in a `with` block. Any number of processes may have one store open."""
 
     def __init__(self, location: Location, *, create: bool = True) -> None:
-        self.name = store_path(location)
-        self.path = self.name.absolute()  # an agent may change the working folder
-        self.url = f"sqlite:///{self.path}"
-        if not create and not self.path.exists():
-            raise StoreError(f'{self.name}: no store there yet. "stepcheck run", "grade" or "import" makes one.')
-        if self.path.is_dir():
-            raise StoreError(f"{self.name}: this is a folder, and a store is a file such as {self.name / 'store.db'}")
-        self.scrub = Scrubber(os.environ)
-        # SQLite before 3.51.3 can lose a commit when a write and a checkpoint overlap, so writers take turns.
-        self._lock = FileLock(f"{self.path.resolve()}.lock")
-        url = URL.create("sqlite", database=str(self.path))
-        self._engine = create_engine(url, connect_args={"isolation_level": None, "timeout": 60}, hide_parameters=True)
+        self._database, self._create = _database(location), create
+        self.name, self.url = self._database.name, self._database.url
+        self.scrub = Scrubber({**os.environ, "the store's password": self._database.password})
+        self.has_password = bool(self._database.password)
 
     def __enter__(self) -> Self:
         try:
-            with self._explained():
-                self._make_folder()
+            with self.explained():
+                if not self._create and not self._database.exists():
+                    raise StoreError(
+                        f'{self.name}: no store there yet. "stepcheck run", "grade" or "import" makes one.'
+                    )
+                tables = self._database.open()
             with self.reading() as connection:
-                current = self._revision(connection) == REVISION
+                current = self._revision(connection, tables) == REVISION
             if not current:
                 self._bring_up_to_date()
         except BaseException:
-            self._engine.dispose()
+            self.__exit__()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._engine.dispose()
+        self._database.engine.dispose()
 
-    @contextmanager
-    def reading(self) -> Iterator[Connection]:
-        with self._explained(), self._engine.connect() as connection:
-            yield connection
+    def reading(self) -> AbstractContextManager[Connection]:
+        return self._transaction("reading")
 
-    @contextmanager
-    def snapshot(self) -> Iterator[Connection]:
+    def snapshot(self) -> AbstractContextManager[Connection]:
         """For several queries that must all see the store as it was at one moment."""
-        with self.reading() as connection:
-            connection.exec_driver_sql("BEGIN")
+        return self._transaction("snapshot")
+
+    def writing(self) -> AbstractContextManager[Connection]:
+        """Writers take turns, so rows are numbered in the order of their commits."""
+        return self._transaction("writing")
+
+    @contextmanager
+    def _transaction(self, purpose: Purpose) -> Iterator[Connection]:
+        with self.explained(), self._database.transaction(purpose) as connection:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        with self._explained(), self._lock, self._engine.begin() as connection:
-            connection.exec_driver_sql("PRAGMA synchronous = NORMAL")
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+    def explained(self) -> Iterator[None]:
+        """For querying the store and for decoding its rows: whatever fails there becomes one line."""
+        try:
+            yield
+        except (InputError, UnicodeEncodeError, BrokenPipeError):  # what was asked, or who was reading; not the store
+            raise
+        except DBAPIError as error:
+            raise self._unusable(*self._database.trouble(error.orig or error)) from None
+        except OSError as error:
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            raise self._unusable((error.strerror or "").lower(), "full" if is_full else None) from None
+        except ValueError as error:  # nothing is written that can't be decoded
+            raise self._unusable("a row can't be read", "damaged") from error
 
-    def _make_folder(self) -> None:
-        folder = self.path.parent
-        if not folder.exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            if self.name == DEFAULT:
-                (folder / ".gitignore").write_text("*\n", encoding="utf-8")
+    def _unusable(self, cause: str, kind: str | None) -> StoreError:
+        return StoreError(f"{self.name}: the store can't be used: {cause}{_REMEDIES[kind]}")
 
-    def _revision(self, connection: Connection) -> str | None:
-        tables = inspect(connection).get_table_names()
+    def _revision(self, connection: Connection, tables: Sequence[str]) -> str | None:
         if VERSION_TABLE in tables:
             return str(connection.scalar(select(_version.c.version_num)))
         if tables:
-            raise StoreError(f"{self.name}: this database is not a stepcheck store. Name another file with --store.")
+            raise StoreError(f"{self.name}: this database is not a stepcheck store. Name another with --store.")
         return None
 
     def _bring_up_to_date(self) -> None:
-        with self._explained(), self._lock, self._engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        with self.explained():
+            self._database.prepare()
         with self.writing() as connection:
-            revision = self._revision(connection)  # again: another process may have got here first
+            tables = inspect(connection).get_table_names()  # again: another process may have got here first
+            revision = self._revision(connection, tables)
             if revision is None:
                 metadata.create_all(connection, checkfirst=False)
+                self._database.fit(connection)
                 _version.create(connection)
                 connection.execute(insert(_version).values(version_num=REVISION))
             elif revision != REVISION:
@@ -113,14 +134,3 @@ class Store:
                 if not migrations.is_known(revision):
                     raise StoreError(f"{self.name}: a newer stepcheck wrote this store. Upgrade stepcheck.")
                 migrations.upgrade(connection)
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except DBAPIError as error:
-            raise StoreError(f"{self.name}: the store can't be used: {error.orig}") from None
-        except BrokenPipeError:  # whoever was reading what we stream has gone; the store is fine
-            raise
-        except OSError as error:
-            raise StoreError(f"{self.name}: the store can't be used: {(error.strerror or '').lower()}") from None

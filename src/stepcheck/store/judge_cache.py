@@ -15,7 +15,7 @@ class JudgeCache:
     def get(self, key: str) -> str | None:
         with self._store.reading() as connection:
             kept = connection.scalar(select(judge_cache.c.reply).where(judge_cache.c.key == key))
-        return None if kept is None else str(json.loads(kept))
+            return None if kept is None else str(json.loads(kept))
 
     def put(self, key: str, reply: str) -> None:
         with self._store.writing() as connection:

@@ -31,13 +31,13 @@ def trial_keys(store: Store, run_id: str) -> Sequence[Any]:
 def case_hash(store: Store, run_id: str, case_id: str) -> str | None:
     with store.reading() as connection:
         cases = connection.execute(select(runs.c.cases).where(runs.c.run_id == run_id)).scalar_one()
-    return str(label["hash"]) if (label := from_json(cases).get(case_id)) else None
+        return str(label["hash"]) if (label := from_json(cases).get(case_id)) else None
 
 
 def read_trace(store: Store, row: int) -> Trace | None:
     with store.reading() as connection:
         body = connection.scalar(select(traces.c.body).where(traces.c.id == row))
-    return Trace.model_validate_json(body) if body else None
+        return Trace.model_validate_json(body) if body else None
 
 
 def labels_of(store: Store, run_id: str) -> dict[int, Labelled]:

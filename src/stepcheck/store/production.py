@@ -118,7 +118,8 @@ def read_rows(store: Store, ids: Sequence[int]) -> Iterator[Trace]:
         query = select(traces.c.body).where(traces.c.id.in_(ids[start : start + BATCH])).order_by(traces.c.id)
         with store.reading() as connection:
             bodies = list(connection.scalars(query))
-        yield from map(Trace.model_validate_json, bodies)
+        with store.explained():
+            yield from map(Trace.model_validate_json, bodies)
 
 
 class Served(NamedTuple):
@@ -133,6 +134,7 @@ def served(store: Store, since: datetime | None) -> Iterator[Served]:
     latest: Select[int] = select(func.max(graded.c.run)).where(graded.c.trace == traces.c.id)
     query = select(traces.c.variant, traces.c.canary_key, trials.c.body).join_from(traces, trials)
     query = query.where(*_chosen(since), trials.c.run == latest.scalar_subquery())
-    with store.reading() as connection:
-        for variant, key, body in connection.execute(query.order_by(traces.c.started_at, traces.c.id)):
+    query = query.order_by(traces.c.started_at, traces.c.id).execution_options(yield_per=BATCH)
+    with store.reading() as connection, connection.execute(query) as found:
+        for variant, key, body in found:
             yield Served(variant, key, Trial.model_validate_json(body))

@@ -54,17 +54,19 @@ def read_graded(store: Store, run_id: str, wanted: Sequence[Trial]) -> Iterator[
         these = trials.c.case_id.in_({case_id for case_id, _ in keys}), tuple_(*query.selected_columns[:2]).in_(keys)
         with store.reading() as connection:
             bodies = {(row.case_id, row.trial): row.body for row in connection.execute(query.where(*these))}
-        for trial, key in zip(batch, keys, strict=True):
-            if key in bodies:  # else a fuller trace has just replaced it, in a later day's run
-                yield Graded(trial, Trace.model_validate_json(bodies[key]))
+        with store.explained():
+            for trial, key in zip(batch, keys, strict=True):
+                if key in bodies:  # else a fuller trace has just replaced it, in a later day's run
+                    yield Graded(trial, Trace.model_validate_json(bodies[key]))
 
 
 def all_traces(store: Store) -> Iterator[Trace]:
     """In the order they were stored. A production trace that a later one replaced is left out."""
-    current = traces.c.production | traces.c.fingerprint.is_(None)
-    current |= traces.c.fingerprint.not_in(select(traces.c.fingerprint).where(traces.c.production).correlate(None))
-    with store.reading() as connection:
-        for body in connection.scalars(select(traces.c.body).where(current, ~_REPLACED).order_by(traces.c.id)):
+    standing = select(traces.c.fingerprint).where(traces.c.production).distinct().subquery()
+    query = select(traces.c.body).outerjoin_from(traces, standing, standing.c.fingerprint == traces.c.fingerprint)
+    query = query.where(traces.c.production | standing.c.fingerprint.is_(None), ~_REPLACED).order_by(traces.c.id)
+    with store.reading() as connection, connection.scalars(query.execution_options(yield_per=BATCH)) as bodies:
+        for body in bodies:
             yield Trace.model_validate_json(body)
 
 
@@ -79,10 +81,10 @@ def latest_grading(store: Store, trace_id: str, run_id: str | None = None) -> tu
     """The last run that graded a trace, or the one named, and what it made of it."""
     query = select(runs.c.run_id, trials.c.body, traces.c.body).join_from(trials, traces).join(runs)
     query = query.where(trials.c.trace.in_(select(traces.c.id).where(traces.c.trace_id == trace_id).correlate(None)))
-    query = query.order_by(_REPLACED, runs.c.id.desc(), traces.c.id.desc()).limit(1)
+    query = query.order_by(_REPLACED, runs.c.id.desc(), traces.c.id.desc(), trials.c.case_id, trials.c.trial).limit(1)
     with store.reading() as connection:
         row = connection.execute(query.where(runs.c.run_id == run_id) if run_id else query).first()
-    return (row[0], Graded(Trial.model_validate_json(row[1]), Trace.model_validate_json(row[2]))) if row else None
+        return (row[0], Graded(Trial.model_validate_json(row[1]), Trace.model_validate_json(row[2]))) if row else None
 
 
 def _starts_with(column: ColumnElement[str], prefix: str) -> ColumnElement[bool]:

@@ -39,6 +39,17 @@ def ready(graded: Graded, scrub: Scrubber, *, production: bool = False) -> Ready
     return Ready(trial, verdict, _digest(body), columns, its_steps, packed_steps(its_steps))
 
 
+def as_trial(one: Ready, number: int, scrub: Scrubber | None = None) -> Ready:
+    """The same under another trial number, and with more secrets masked if it was made where they weren't known."""
+    if number != one.trial.trial:
+        one.trial.trial = number
+        one = one._replace(trial_body=one.trial.model_dump_json(exclude_defaults=True))
+    if scrub and any(scrub(body) is not body for body in (one.trial_body, one.columns["body"])):
+        graded = Graded(one.trial, Trace.model_validate_json(one.columns["body"]))
+        return ready(graded, scrub, production=one.columns["fingerprint"] is not None)
+    return one
+
+
 def add_traces(connection: Connection, batch: Sequence[Ready], now: datetime, *, production: bool) -> dict[str, int]:
     """The row id of each trace by its digest, stored now or before. One that doesn't say when it started gets `now`."""
     known = select(traces.c.digest, traces.c.id).where(traces.c.digest.in_([one.digest for one in batch]))
@@ -68,7 +79,9 @@ def remove_traces(connection: Connection, ids: Sequence[int]) -> None:
 
 def insert_rows(connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
     """Plain values in column order. Handing them straight to the driver takes a third of the time."""
-    if rows:
+    if rows and not connection.dialect.positional:  # PostgreSQL, whose names also need their columns' escaping
+        connection.execute(insert(table), [dict(zip(table.c.keys(), row, strict=True)) for row in rows])
+    elif rows:
         key = connection.dialect.name, table
         if key not in _INSERTS:
             _INSERTS[key] = str(insert(table).compile(connection))

@@ -1,4 +1,7 @@
-"""The tables. A change here needs a migration in `migrations/versions`, and a new `REVISION`."""
+"""The tables. A change here needs a migration in `migrations/versions`, and a new `REVISION`.
+
+On PostgreSQL, `databases.postgres` replaces the indexes that hold users' ids.
+"""
 
 from sqlalchemy import (
     BigInteger,
@@ -15,6 +18,8 @@ from sqlalchemy import (
     Text,
 )
 
+from stepcheck.store.databases.types import Name, Whole
+
 REVISION = "0001"
 VERSION_TABLE = "stepcheck_version"
 
@@ -23,8 +28,8 @@ metadata = MetaData()
 runs = Table(
     "runs",
     metadata,
-    Column("id", Integer, primary_key=True),
-    Column("run_id", Text, nullable=False, unique=True),
+    Column("id", Whole, primary_key=True),
+    Column("run_id", Name, nullable=False, unique=True),
     Column("kind", Text, nullable=False),
     Column("created_at", DateTime, nullable=False),
     Column("head", Text, nullable=False),
@@ -37,12 +42,12 @@ runs = Table(
 traces = Table(
     "traces",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Whole, primary_key=True),
     Column("digest", Text, nullable=False, unique=True),
-    Column("trace_id", Text, nullable=False, index=True),
-    Column("case_id", Text),
-    Column("variant", Text),
-    Column("canary_key", Text),
+    Column("trace_id", Name, nullable=False, index=True),
+    Column("case_id", Name),
+    Column("variant", Name),
+    Column("canary_key", Name),
     Column("production", Boolean, nullable=False),
     Column("replaced", Boolean),  # true once a fuller production trace with this id has come
     Column("fingerprint", Text),  # equal for two imports of one trace that were graded with different suites
@@ -56,12 +61,12 @@ trials = Table(
     "trials",
     metadata,
     Column("run", ForeignKey("runs.id"), primary_key=True),
-    Column("case_id", Text, primary_key=True),
-    Column("trial", Integer, primary_key=True),
+    Column("case_id", Name, primary_key=True),
+    Column("trial", Whole, primary_key=True),
     Column("trace", ForeignKey("traces.id"), nullable=False),
-    Column("status", Text, nullable=False),
-    Column("cause", Text),
-    Column("codes", Text),  # of its findings, as a JSON list
+    Column("status", Name, nullable=False),
+    Column("cause", Name),
+    Column("codes", Name),  # of its findings, as a JSON list
     Column("body", Text, nullable=False),
     Index("ix_trials_verdict", "trace", "run", "case_id", "trial", "status", "cause", "codes"),
 )
@@ -78,13 +83,13 @@ steps = Table(
     Column("trace", ForeignKey("traces.id"), primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("kind", Text, nullable=False),
-    Column("name", Text),
-    Column("agent", Text),
+    Column("name", Name),
+    Column("agent", Name),
     Column("latency_ms", Float),
     Column("tokens", BigInteger),
     Column("cost", Float),
     Column("outcome", Text),
-    Column("fault", Text),
+    Column("fault", Name),
     sqlite_with_rowid=False,
 )
 
@@ -110,14 +115,14 @@ usage_figures = Table(
 spans = Table(
     "spans",
     metadata,
-    Column("trace_id", Text, primary_key=True),
-    Column("span_id", Text, primary_key=True),
+    Column("trace_id", Name, primary_key=True),
+    Column("span_id", Name, primary_key=True),
     Column("body", Text, nullable=False),
 )
 
 # Received traces that still await their root span or the judge.
 unsettled = Table(
-    "unsettled", metadata, Column("trace_id", Text, primary_key=True), Column("received_at", DateTime, nullable=False)
+    "unsettled", metadata, Column("trace_id", Name, primary_key=True), Column("received_at", DateTime, nullable=False)
 )
 
 # What people said of a trace on the labelling page. It is about the trace, so it serves every run that grades it.

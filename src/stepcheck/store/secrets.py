@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote
 
 MASK = "***"
 _SECRET_NAME = re.compile(
@@ -20,8 +21,17 @@ _SHAPES = {
     "sk-": re.compile(r"(?<![A-Za-z0-9])sk-(?=[\w-]*[A-Za-z0-9]{16})[\w-]{20,}", re.ASCII),
     "Bearer ": re.compile(r"(?<=Bearer )(?![a-z-]{0,30}(?![\w~+/=-]|\.\w))[\w.~+/=-]{16,}", re.ASCII),
     "://": re.compile(r'(?<=://)[^\s/@:"?#]*:[^\s/@"?,]+(?=@)'),
+    "password=": re.compile(r'(?<=[?&]password=)[^\s&"]+'),
 }
 _IDS = ("run_id", "case_id", "trace_id")  # rows are found by these
+# Strict about @, / and ?: with one of them unescaped, a piece of the password would be taken for the host.
+URL = re.compile(
+    r"""([\w+]+://)
+    (?: ([^:@/?]*) (?: :[^@/?]* )? @ )?  # user and password
+    ( (?: \[[^]@]*] | [^:@/?\[] | :\d*(?![^,/?]) )* (?: /[^@?]* )? )  # hosts, ports and database
+    (?: \?([^@]*) )?""",
+    re.VERBOSE,
+)
 
 
 class Scrubber:
@@ -57,6 +67,17 @@ def _is_secret(name: str, value: str) -> bool:
     if _TOO_PLAIN.fullmatch(value):
         return False
     return bool(_SECRET_NAME.search(name) or (name.upper().endswith("_KEY") and _GENERATED.search(value)))
+
+
+def without_password(location: str) -> str:
+    """A store's path or URL as it may be shown. Of a URL that can't be taken apart, that is only the scheme."""
+    if location.startswith("sqlite:///") or not re.match(r"[\w+]{2,}:/|postgres(ql)?:", location):
+        return location
+    if not (parts := URL.fullmatch(location)):
+        return f"{location.partition(':')[0]}://…"
+    scheme, user, place, query = parts.groups("")
+    kept = "&".join(one for one in query.split("&") if not _SECRET_NAME.search(unquote(one.partition("=")[0])))
+    return f"{scheme}{user and f'{user}@'}{place}{kept and f'?{kept}'}"
 
 
 def without_secrets(settings: Any) -> Any:

@@ -43,7 +43,7 @@ class Selection:
         columns = trials.c.trace, step_figures.c.packed, trials.c.status, trials.c.cause, trials.c.codes
         query = self._select(*columns).join_from(trials, step_figures, step_figures.c.trace == trials.c.trace)
         query = query.where(*self._among_wanted())
-        return self._connection.execute(query).all()
+        return sorted(self._connection.execute(query), key=lambda row: row[0])  # floats add up by their order
 
     def labels(self, places: list[tuple[int, int]]) -> list[StepLabel]:
         """Of the steps at these places, each a trace's row id and a position."""
@@ -54,6 +54,8 @@ class Selection:
             batch = places[start : start + BATCH]
             these = steps.c.trace.in_({trace for trace, _ in batch}), tuple_(*place).in_(batch)
             found |= {(row[0], row[1]): StepLabel(*row[2:]) for row in self._connection.execute(query.where(*these))}
+        if not found.keys() >= set(places):
+            raise ValueError("a trace lacks one of its steps")
         return [found[place] for place in places]
 
     def keys(self, where: TrialFilter) -> Sequence[Row[Any]]:
@@ -64,14 +66,15 @@ class Selection:
             return self._connection.execute(query.order_by(traces.c.started_at.desc(), traces.c.id.desc())).all()
         cases = from_json(self._connection.execute(select(runs.c.cases).where(runs.c.id == self._run.id)).scalar_one())
         place = {case_id: index for index, case_id in enumerate(cases)}
-        keys = self._connection.execute(query.where(*self._among_wanted())).all()
+        keys: Sequence[Any] = self._connection.execute(query.where(*self._among_wanted())).all()
         return sorted(keys, key=lambda key: (place.get(key[1], len(place)), key[1], key[2]))
 
     def read(self, key: Row[Any]) -> Found:
         query = select(runs.c.run_id, trials.c.body, traces.c.started_at, traces.c.body).join_from(trials, traces)
-        run_id, trial, started_at, trace = self._connection.execute(
-            query.join(runs).where(*(column == value for column, value in zip(_KEY, key, strict=True)))
-        ).one()
+        query = query.join(runs).where(*(column == value for column, value in zip(_KEY, key, strict=True)))
+        if not (row := self._connection.execute(query).first()):
+            raise ValueError("a trial that an index lists is missing")
+        run_id, trial, started_at, trace = row
         return Found(run_id, Trial.model_validate_json(trial), started_at.replace(tzinfo=UTC), from_json(trace))
 
     def _among_wanted(self) -> list[ColumnElement[bool]]:

@@ -105,8 +105,9 @@ def due(store: Store, agents_by: datetime, others_by: datetime, limit: int) -> l
     """The unsettled traces whose last span came by then, the earliest first."""
     last = unsettled.c.received_at
     is_quiet = (last <= utc(others_by)) | ((last <= utc(agents_by)) & _is_stored(unsettled.c.trace_id))
+    query = select(unsettled.c.trace_id).where(is_quiet).order_by(last, unsettled.c.trace_id).limit(limit)
     with store.reading() as connection:
-        return list(connection.scalars(select(unsettled.c.trace_id).where(is_quiet).order_by(last).limit(limit)))
+        return list(connection.scalars(query))
 
 
 def settle(store: Store, counts: Mapping[str, int]) -> None:

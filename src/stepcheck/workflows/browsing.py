@@ -9,7 +9,7 @@ from stepcheck.model.run import Run
 from stepcheck.model.trial import Graded
 from stepcheck.model.values import as_text, shorten
 from stepcheck.store import queries
-from stepcheck.store.database import Location, Store, store_path
+from stepcheck.store.database import Location, Store, store_exists
 from stepcheck.store.selection import Selection
 from stepcheck.workflows.lookup import head_of, stored_run_id
 
@@ -19,7 +19,7 @@ _INPUT_SHOWN = 200
 
 def runs_page(store: Location, *, offset: int = 0, limit: int = PAGE_SIZE) -> Page[Run]:
     """The newest first, each with its summary, and without its cases and trials."""
-    if not store_path(store).exists():
+    if not store_exists(store):
         return Page([], 0)
     with Store(store) as opened:
         ids = queries.run_ids(opened)

@@ -9,7 +9,7 @@ from stepcheck.model.fields import names_match
 from stepcheck.model.trace import Trace
 from stepcheck.model.values import as_text
 from stepcheck.store.case_traces import Candidate, latest_by_case
-from stepcheck.store.database import Location, Store, store_path
+from stepcheck.store.database import Location, Store, store_exists
 from stepcheck.workflows.grading import Grader
 from stepcheck.workflows.lookup import find_run, graded_trials
 
@@ -30,7 +30,7 @@ def good_traces(cases: list[Case], grader: Grader, run: str | None, location: Lo
 
 
 def _stored(cases: dict[str, Case], location: Location) -> Iterator[tuple[str, Iterable[Candidate]]]:
-    if store_path(location).exists():
+    if store_exists(location):
         with Store(location, create=False) as store:
             yield from latest_by_case(store, cases)
 

@@ -135,7 +135,8 @@ def _grade_all(
                 writer.save(graded)
                 tell(run, None)
         else:
-            scrub = writer.store.scrub if means.scheduler else None  # a cluster isn't told this machine's secrets
+            # A cluster isn't told this machine's secrets, nor any worker the store's password.
+            scrub = writer.store.scrub if means.scheduler or writer.store.has_password else None
             for shard in numbered:
                 writer.save_ready([as_trial(one, number, scrub) for one, number in shard])
                 tell(run, None)

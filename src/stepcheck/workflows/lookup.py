@@ -1,5 +1,6 @@
 """Finding a run or a trace from what the user typed."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -13,7 +14,7 @@ from stepcheck.model.run import Run
 from stepcheck.model.trace import Trace
 from stepcheck.model.trial import Graded, Trial
 from stepcheck.store import queries
-from stepcheck.store.database import Location, Store, store_path
+from stepcheck.store.database import Location, Store, store_exists
 from stepcheck.store.rows import BATCH
 from stepcheck.store.saving import RunWriter
 
@@ -50,16 +51,20 @@ def holding(name: str | None, location: Location) -> Iterator[tuple[Store, str |
 
 
 def _is_exported(name: str) -> bool:
-    if name != "latest" and Path(name).is_file():
+    if name != "latest" and _is_file(name):
         return True
     if Path(name).suffix:
         raise InputError(f"{name}: no such file")
     return False
 
 
+def _is_file(name: str) -> bool:
+    return os.path.isfile(name)  # noqa: PTH113  (Path's raises for an id that is too long to be a file's name)
+
+
 def find_run_or_trace(name: str, location: Location) -> Run | tuple[str, Graded]:
     """A trace comes with the id of the last run that graded it. A whole id wins over a prefix."""
-    if name == "latest" or Path(name).is_file():
+    if name == "latest" or _is_file(name):
         return find_run(name, location)
     with Store(location, create=False) as store:
         runs, traces = _run_ids(store, name), queries.trace_ids(store, name, _FEW) if name else []
@@ -91,7 +96,7 @@ def _only(name: str, found: list[str], noun: str) -> str:
 
 def list_runs(location: Location, limit: int | None = None) -> list[Run]:
     """The latest first, each with its summary, and without its cases and trials."""
-    if not store_path(location).exists():
+    if not store_exists(location):
         return []
     with Store(location) as store:
         return [head_of(store, run_id) for run_id in queries.run_ids(store, limit=limit)]

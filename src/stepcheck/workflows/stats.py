@@ -19,14 +19,16 @@ def stats(run: str | None, since: str | None, store: Location) -> Stats:
         selection = Selection(connection, run_id, start)
         rows = selection.figures()
         steps = Steps([row[1] for row in rows], lambda places: selection.labels([(rows[i][0], at) for i, at in places]))
+        alike = Counter(row[2:] for row in rows).items()
+        verdicts = [(outcome, cause, from_json(codes or "[]"), count) for (outcome, cause, codes), count in alike]
     status = dict.fromkeys(("pass", "fail", "undecided", "error"), 0)
     causes: Counter[str] = Counter()
     findings: dict[str, Counter[str]] = {}
-    for (outcome, cause, codes), count in Counter(row[2:] for row in rows).items():
+    for outcome, cause, codes, count in verdicts:
         status[outcome] += count
         if cause:
             causes[cause] += count
-            findings.setdefault(cause, Counter()).update(dict.fromkeys(from_json(codes or "[]"), count))
+            findings.setdefault(cause, Counter()).update(dict.fromkeys(codes, count))
     return Stats(
         scope=selection.scope,
         run_id=run_id,

@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
+from stepcheck.store.databases.types import Name, Whole
+
 revision = "0001"
 down_revision = None
 
@@ -10,8 +12,8 @@ down_revision = None
 def upgrade() -> None:
     op.create_table(
         "runs",
-        sa.Column("id", sa.Integer, primary_key=True),
-        sa.Column("run_id", sa.Text, nullable=False, unique=True),
+        sa.Column("id", Whole, primary_key=True),
+        sa.Column("run_id", Name, nullable=False, unique=True),
         sa.Column("kind", sa.Text, nullable=False),
         sa.Column("created_at", sa.DateTime, nullable=False),
         sa.Column("head", sa.Text, nullable=False),
@@ -21,12 +23,12 @@ def upgrade() -> None:
     )
     op.create_table(
         "traces",
-        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("id", Whole, primary_key=True),
         sa.Column("digest", sa.Text, nullable=False, unique=True),
-        sa.Column("trace_id", sa.Text, nullable=False, index=True),
-        sa.Column("case_id", sa.Text),
-        sa.Column("variant", sa.Text),
-        sa.Column("canary_key", sa.Text),
+        sa.Column("trace_id", Name, nullable=False, index=True),
+        sa.Column("case_id", Name),
+        sa.Column("variant", Name),
+        sa.Column("canary_key", Name),
         sa.Column("production", sa.Boolean, nullable=False),
         sa.Column("replaced", sa.Boolean),
         sa.Column("fingerprint", sa.Text),
@@ -37,39 +39,39 @@ def upgrade() -> None:
     )
     op.create_table(
         "trials",
-        sa.Column("run", sa.Integer, sa.ForeignKey("runs.id"), primary_key=True),
-        sa.Column("case_id", sa.Text, primary_key=True),
-        sa.Column("trial", sa.Integer, primary_key=True),
-        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id"), nullable=False),
-        sa.Column("status", sa.Text, nullable=False),
-        sa.Column("cause", sa.Text),
-        sa.Column("codes", sa.Text),
+        sa.Column("run", Whole, sa.ForeignKey("runs.id"), primary_key=True),
+        sa.Column("case_id", Name, primary_key=True),
+        sa.Column("trial", Whole, primary_key=True),
+        sa.Column("trace", Whole, sa.ForeignKey("traces.id"), nullable=False),
+        sa.Column("status", Name, nullable=False),
+        sa.Column("cause", Name),
+        sa.Column("codes", Name),
         sa.Column("body", sa.Text, nullable=False),
         sa.Index("ix_trials_verdict", "trace", "run", "case_id", "trial", "status", "cause", "codes"),
     )
     op.create_table(
         "steps",
-        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id"), primary_key=True),
+        sa.Column("trace", Whole, sa.ForeignKey("traces.id"), primary_key=True),
         sa.Column("position", sa.Integer, primary_key=True),
         sa.Column("kind", sa.Text, nullable=False),
-        sa.Column("name", sa.Text),
-        sa.Column("agent", sa.Text),
+        sa.Column("name", Name),
+        sa.Column("agent", Name),
         sa.Column("latency_ms", sa.Float),
         sa.Column("tokens", sa.BigInteger),
         sa.Column("cost", sa.Float),
         sa.Column("outcome", sa.Text),
-        sa.Column("fault", sa.Text),
+        sa.Column("fault", Name),
         sqlite_with_rowid=False,
     )
     op.create_table(
         "step_figures",
-        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id"), primary_key=True),
+        sa.Column("trace", Whole, sa.ForeignKey("traces.id"), primary_key=True),
         sa.Column("packed", sa.LargeBinary, nullable=False),
     )
     op.create_table(
         "usage_figures",
-        sa.Column("run", sa.Integer, sa.ForeignKey("runs.id"), primary_key=True),
-        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id"), primary_key=True),
+        sa.Column("run", Whole, sa.ForeignKey("runs.id"), primary_key=True),
+        sa.Column("trace", Whole, sa.ForeignKey("traces.id"), primary_key=True),
         sa.Column("packed", sa.LargeBinary, nullable=False),
         sqlite_with_rowid=False,
     )
@@ -78,19 +80,28 @@ def upgrade() -> None:
     )
     op.create_table(
         "spans",
-        sa.Column("trace_id", sa.Text, primary_key=True),
-        sa.Column("span_id", sa.Text, primary_key=True),
+        sa.Column("trace_id", Name, primary_key=True),
+        sa.Column("span_id", Name, primary_key=True),
         sa.Column("body", sa.Text, nullable=False),
     )
     op.create_table(
         "unsettled",
-        sa.Column("trace_id", sa.Text, primary_key=True),
+        sa.Column("trace_id", Name, primary_key=True),
         sa.Column("received_at", sa.DateTime, nullable=False),
     )
     op.create_table(
         "labels",
-        sa.Column("trace", sa.Integer, sa.ForeignKey("traces.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("trace", Whole, sa.ForeignKey("traces.id", ondelete="CASCADE"), primary_key=True),
         sa.Column("is_task_success", sa.Boolean),
         sa.Column("has_hallucination", sa.Boolean),
         sa.Column("has_plan_error", sa.Boolean),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        op.drop_constraint("trials_pkey", "trials")
+        op.drop_index("ix_trials_verdict")
+        op.drop_index("ix_traces_trace_id")
+        op.create_index("ix_trials_key", "trials", ["run", sa.text("md5(case_id)"), "trial"], unique=True)
+        op.create_index("ix_trials_case_id", "trials", ["case_id"], postgresql_using="spgist")
+        op.create_index("ix_trials_trace", "trials", ["trace", "run"])
+        op.create_index("ix_traces_trace_id", "traces", ["trace_id"], postgresql_using="spgist")
+        op.create_index("ix_usage_figures_trace", "usage_figures", ["trace"])
