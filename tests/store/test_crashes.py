@@ -132,7 +132,7 @@ def test_a_full_disk_is_one_line_and_the_run_goes_on_when_there_is_room(project)
         finally:
             project.write("go", "")
         (said,) = full.stderr.readlines()
-    assert (full.returncode, "seems to be full" in said, "--resume" in said) == (2, True, True)
+    assert (full.returncode, "seems to be full" in said, "--resume" in said) == (3, True, True)
     kept, _ = saved(), asked(project)
     assert (sql("PRAGMA integrity_check"), find_run(earlier.run_id, None).trials) == ([("ok",)], earlier.trials)
     assert project.json("run", "suite.json", "--resume", "latest")["status"]["pass"] == 100

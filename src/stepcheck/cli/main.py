@@ -79,7 +79,7 @@ def main() -> None:
         app(prog_name="stepcheck")
     except InputError as error:
         print("".join(c if c.isprintable() else repr(c)[1:-1] for c in str(error)), file=sys.stderr)
-        _leave(2)
+        _leave(error.exit_status)
     except SystemExit as ending:
         _leave(int(ending.code or 0))
     except Exception:  # Python's own status would be 1, which says that the agent failed

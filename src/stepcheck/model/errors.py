@@ -7,6 +7,8 @@ from difflib import get_close_matches
 class InputError(ValueError):
     """Bad usage or input. The message is one line with the file, the place and the cause."""
 
+    exit_status = 2
+
 
 def did_you_mean(word: object, known: Iterable[str]) -> str:
     """The sentence that follows "unknown X": the nearest known name, else the known names."""

@@ -77,13 +77,16 @@ def kept(run: Run, location: Location, stop: threading.Event, *, production: boo
         writer = RunWriter(store, run, production=production)
         try:
             yield writer
-        except InputError as error:
-            if not isinstance(error, StoreError) and not writer.continues:
+            run.state = "interrupted" if stop.is_set() else "finished"
+            settled(run)
+            writer.finish()
+        except StoreError as error:
+            error.exit_status = 3  # 2 would say that nothing ran
+            raise
+        except InputError:
+            if not writer.continues:
                 writer.discard()
             raise
-        run.state = "interrupted" if stop.is_set() else "finished"
-        settled(run)
-        writer.finish()
 
 
 def unless_interrupted(run: Run) -> Run:
