@@ -1,6 +1,7 @@
 """How each figure changed between two sets of trials of the same cases, and what to decide from that."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -49,18 +50,32 @@ class Measured(NamedTuple):
         return bool(self.least.any() or self.most.any())
 
 
+class _Sides(NamedTuple):
+    """One figure's totals: a row for each case, and a column for each of its two runs."""
+
+    trials: paired.Differences
+    unknown: paired.Differences
+    sums: paired.Differences
+    squares: paired.Differences
+
+
+def _sides(name: str, pairs: Sequence[Pair]) -> _Sides:
+    sides = list(chain.from_iterable(pairs))
+    values = np.array(list(map(READINGS[name], chain.from_iterable(sides))), dtype=float)  # None becomes NaN
+    side_of, known = np.repeat(np.arange(len(sides)), list(map(len, sides))), np.nan_to_num(values)
+    columns = (np.ones_like(values), np.isnan(values), known, known**2)
+    return _Sides(*(np.bincount(side_of, column, len(sides)).reshape(-1, 2).astype(float) for column in columns))
+
+
 def measure(name: str, pairs: Sequence[Pair]) -> Measured:
-    read = READINGS[name]
-    values = [([read(trial) for trial in a], [read(trial) for trial in b]) for a, b in pairs]
-    unknown_a, unknown_b = (sum(pair[side].count(None) for pair in values) for side in (0, 1))
-    change = Change(unknown_a=unknown_a, unknown_b=unknown_b)
+    trials, unknown, sums, _ = _sides(name, pairs)
+    change = Change(unknown_a=int(unknown[:, 0].sum()), unknown_b=int(unknown[:, 1].sum()))
     if name not in ANSWERS:  # an amount has no bounds to put an unknown one between
-        values = [([v for v in a if v is not None], [v for v in b if v is not None]) for a, b in values]
-        values = [(a, b) for a, b in values if a and b]
-    if not any(value is not None for a, b in values for value in (*a, *b)):
+        on_both = (trials > unknown).all(axis=1)
+        trials, sums, unknown = (trials - unknown)[on_both], sums[on_both], 0 * unknown[on_both]
+    if (trials == unknown).all():
         return Measured(change, np.zeros(0), np.zeros(0))
-    means = np.array([[sum(filter(None, side)) / len(side) for side in pair] for pair in values], dtype=float)
-    more_unknown = np.array([b.count(None) / len(b) - a.count(None) / len(a) for a, b in values])
+    means, more_unknown = sums / trials, np.diff(unknown / trials)[:, 0]
     plain = means[:, 1] - means[:, 0]
     least, most = (np.round(plain + bound(more_unknown, 0), 12) for bound in (np.minimum, np.maximum))
     change.a, change.b = map(float, means.mean(axis=0))
@@ -115,11 +130,11 @@ def needed(name: str, measured: Measured, pairs: Sequence[Pair]) -> Needed | Non
     differences = (measured.least + measured.most) / 2
     if not differences.size or not (delta := abs(measured.change.delta or 0) or _SMALL_CHANGE * (name in ANSWERS)):
         return None
-    sides = [
-        [value for trial in side if (value := READINGS[name](trial)) is not None] for pair in pairs for side in pair
-    ]
-    spreads = [np.var(side, ddof=1) for side in sides if len(side) > 1]
-    noise, trials = 2 * float(np.mean(spreads)) if spreads else 0.0, round(float(np.mean([len(b) for _, b in pairs])))
+    sides = _sides(name, pairs)
+    known = sides.trials - sides.unknown
+    count, sums, squares = (column[known > 1] for column in (known, sides.sums, sides.squares))
+    spreads = np.maximum(np.round((squares - sums**2 / count) / (count - 1), 12), 0)
+    noise, trials = 2 * float(spreads.mean()) if spreads.size else 0.0, round(float(sides.trials[:, 1].mean()))
     return Needed(
         delta=delta,
         cases=paired.cases_needed(differences, delta),
