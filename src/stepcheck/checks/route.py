@@ -44,6 +44,8 @@ def _over_the_limit(calls: list[Call], limit: int) -> Iterator[Observation]:
 
 
 def rejected_actions(trace: Trace, calls: list[Call]) -> Iterator[Observation]:
+    if not any(step.approval for step in trace.steps):
+        return
     call_at = {call.position: call for call in calls}
     decided: dict[str | None, int] = {}  # where the latest decision on a tool stands; None stands for the next write
     for position, step in enumerate(trace.steps):

@@ -19,6 +19,8 @@ FaultKind = Literal[
 Severity = Literal["fail", "warn"]
 Source = Literal["production", "complaint", "upgrade", "written", "generated"]
 
+_in_key_order = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+
 
 class ExpectedCall(Written):
     name: Name
@@ -207,4 +209,4 @@ class Case(Written, json_schema_extra=_also_accept_user_query):
 
     def digest(self) -> str:
         """Changes when the case is edited, and not when a release adds a field."""
-        return hashlib.sha256(json.dumps(self.as_written(), sort_keys=True).encode()).hexdigest()[:16]
+        return hashlib.sha256(_in_key_order(self.as_written()).encode()).hexdigest()[:16]

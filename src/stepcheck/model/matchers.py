@@ -14,15 +14,19 @@ from stepcheck.text.folding import fold
 from stepcheck.text.scan import scan
 
 ABSENT: Final = object()
+_HOLDERS = (dict, list)
 _NUMERAL = re.compile(r"-?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?")
 
 
 def matches(pattern: Any, value: Any) -> bool:
     """Plain values and objects are told here, without wording a difference that nobody will read."""
-    if not isinstance(pattern, dict | list):
+    if not isinstance(pattern, _HOLDERS):
         return bool(pattern == value) and isinstance(pattern, bool) == isinstance(value, bool)
     if isinstance(pattern, dict) and isinstance(value, dict) and "$" not in "".join(pattern):
-        return all(matches(part, value.get(key, ABSENT)) for key, part in pattern.items())
+        for key, part in pattern.items():  # noqa: SIM110  # a generator would take twice as long
+            if not matches(part, value.get(key, ABSENT)):
+                return False
+        return True
     return next(differences(pattern, value), None) is None
 
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from pydantic_core import from_json
 
 MAX_DEPTH = 100
+_as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def snapshot(value: object, _within: tuple[int, ...] = ()) -> Any:
@@ -74,7 +75,7 @@ def identity(value: Any) -> Hashable:
 
 def as_text(value: object) -> str:
     """Text as it is; any other value as JSON in real characters."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return value if isinstance(value, str) else _as_json(value)
 
 
 def from_text(value: Any) -> Any:
@@ -111,4 +112,4 @@ def shorten(text: str, limit: int) -> str:
 
 def show(value: object, limit: int = 80) -> str:
     """A value on one short line, for a message."""
-    return shorten(json.dumps(value, ensure_ascii=False, default=str), limit)
+    return shorten(_as_json(value), limit)

@@ -18,9 +18,10 @@ class RunWriter:
         """A run that the store already has is continued, and a trial that is saved again replaces the old one."""
         self.store, self._run, self._production = store, run, production
         run.origin = store.url
-        row = {"run_id": run.run_id, "kind": run.kind, "created_at": utc(run.created_at), **self._description()}
+        described = self._description()
+        row = {"run_id": run.run_id, "kind": run.kind, "created_at": utc(run.created_at), **described}
         with store.writing() as connection:
-            reopen = update(runs).where(runs.c.run_id == run.run_id).values(summary=None, **self._description())
+            reopen = update(runs).where(runs.c.run_id == run.run_id).values(summary=None, **described)
             known = connection.scalar(reopen.returning(runs.c.id))
             self._id: int = known or connection.execute(insert(runs).returning(runs.c.id), row).scalar_one()
         self.continues = known is not None
