@@ -1,0 +1,53 @@
+"""What each released format stored still opens, whole. The files in the `format-` folders are never edited."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import stepcheck
+from stepcheck.model.matchers import differences
+
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
+pytestmark = pytest.mark.only_on("sqlite")
+
+
+@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def held(request, project, own_store):
+    """What the release printed for its own store. A later one may add keys."""
+    shutil.copy(request.param / "store.db", own_store)
+    shutil.copy(request.param / "run.jsonl", project.path)
+    return json.loads((request.param / "contents.json").read_text(encoding="utf-8"))
+
+
+def lost(then, now):
+    return list(differences(then, now))
+
+
+def test_the_store_gives_back_all_that_it_held(project, held):
+    assert len(held["runs"]) == 5
+    assert not lost(held["runs"], project.json("runs"))
+    assert not lost(held["traces"], project.json("export", "traces"))
+    for run_id, trials in held["trials"].items():
+        assert not lost(trials, project.json("export", "trials", run_id))
+        assert not lost(held["stats"][run_id], project.json("stats", run_id)["tools"])
+
+
+def test_the_store_takes_a_new_run_and_keeps_its_labels_spans_and_verdicts(held, own_store):
+    careless = next(run for run in held["runs"] if (run["variant"] or {}).get("name") == "careless")
+    again = stepcheck.grade("demo:shop", run=careless["run_id"])
+    assert again.summary.status == careless["status"]
+    with closing(sqlite3.connect(own_store)) as store:
+        for table in ("labels", "spans", "unsettled", "judge_cache"):
+            assert store.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+
+def test_the_exported_run_opens_and_serves_as_a_baseline(project, held):
+    shown = project.json("show", "run.jsonl")
+    assert not lost(next(run for run in held["runs"] if run["run_id"] == shown["run_id"]), shown)
+    assert not lost(held["trials"][shown["run_id"]], project.json("export", "trials", "run.jsonl"))
+    now = stepcheck.run("demo:shop", variant="careful", cases=["lost-*", "status-zh"], trials=2)
+    assert stepcheck.compare("run.jsonl", now, confounded=True).fixed
