@@ -182,6 +182,8 @@ READERS = {
         ("runs", "cases", "run page audit"),
         ("runs", "tallies", "runs replacing"),
         ("trials", "body", "run trace page production replacing"),
+        ("trials", "status", "stats"),
+        ("trials", "cause", "stats"),
         ("trials", "codes", "stats"),
         ("traces", "body", "run trace traces page audit production"),
         ("step_figures", "packed", "stats"),

@@ -2,14 +2,18 @@
 
 from collections import Counter
 
+from pydantic import TypeAdapter
 from pydantic_core import from_json
 
 from stepcheck.metrics.steps import Steps
 from stepcheck.model.periods import start_of
 from stepcheck.model.stats import Stats
+from stepcheck.model.trial import Cause, TrialStatus
 from stepcheck.store.database import Location
 from stepcheck.store.selection import Selection
 from stepcheck.workflows.lookup import holding
+
+_VERDICTS = TypeAdapter(list[tuple[TrialStatus, Cause | None, list[str], int]])
 
 
 def stats(run: str | None, since: str | None, store: Location) -> Stats:
@@ -20,7 +24,9 @@ def stats(run: str | None, since: str | None, store: Location) -> Stats:
         rows = selection.figures()
         steps = Steps([row[1] for row in rows], lambda places: selection.labels([(rows[i][0], at) for i, at in places]))
         alike = Counter(row[2:] for row in rows).items()
-        verdicts = [(outcome, cause, from_json(codes or "[]"), count) for (outcome, cause, codes), count in alike]
+        verdicts = _VERDICTS.validate_python(
+            [(outcome, cause, from_json(codes or "[]"), count) for (outcome, cause, codes), count in alike]
+        )
     status = dict.fromkeys(("pass", "fail", "undecided", "error"), 0)
     causes: Counter[str] = Counter()
     findings: dict[str, Counter[str]] = {}
