@@ -4,6 +4,8 @@ from stepcheck import grade
 from stepcheck.model.errors import InputError
 from stepcheck.model.listing import TrialFilter
 from stepcheck.workflows.browsing import graded_trace, run_head, runs_page, trials_page
+from stepcheck.workflows.lookup import list_runs
+from stepcheck.workflows.trends import baseline_for
 from tests.store.filling import ago, call, imported, keep, trace
 
 
@@ -88,3 +90,10 @@ def test_a_trace_comes_with_its_latest_grading_or_that_of_the_run_named(run):
 def test_a_runs_name_is_never_read_as_a_file(run, tmp_path):
     with pytest.raises(InputError, match="no run"):
         run_head(str(tmp_path / "store.db"), None)
+
+
+def test_a_stress_run_is_not_offered_as_the_baseline_of_a_plain_one(project):
+    first = project.json("run", "demo:shop", "--case", "refund-en")["run_id"]
+    project.call("stress", "demo:shop", "--case", "refund-en", "--kind", "denied")
+    last = project.json("run", "demo:shop", "--case", "refund-*")["run_id"]
+    assert baseline_for(last, list_runs(None), None) == first

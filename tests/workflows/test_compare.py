@@ -136,3 +136,9 @@ def test_a_baseline_file_excuses_old_failures_and_no_new_ones(project):
     assert (
         json.loads(project.call("compare", "careless.jsonl", "careful.jsonl", "--json").stdout)["decision"] == "better"
     )
+
+
+def test_a_baseline_with_no_case_in_common_is_refused_before_anything_runs(project):
+    graded(". .")
+    done = project.call("run", "demo:shop", "--baseline", "latest")
+    assert (done.returncode, "no case in common" in done.stderr, len(project.json("runs"))) == (2, True, 1)

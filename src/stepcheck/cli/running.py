@@ -59,5 +59,5 @@ def run(
         typed(context, "suite", "as_json", "baseline", "metric", "fail_on_regressed"),
     )
     earlier = find_baseline(baseline, metric, fail_on_regressed, store)
-    done = output.follow(lambda progress: run_with_progress(suite, options, progress))
+    done = output.follow(lambda progress: run_with_progress(suite, options, progress, earlier))
     output.conclude(done, against(earlier, done, metric, fail_on_regressed) if earlier and done.trials else None)

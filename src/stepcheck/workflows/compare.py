@@ -1,5 +1,6 @@
 """Say whether one run is better or worse than another."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from stepcheck.checks.parting import first_parting
@@ -82,20 +83,29 @@ def confounding(changed: list[str]) -> str:
     return f"{', '.join(changed[:-1])} and {changed[-1]} changed at once, so a difference can't be put down to one."
 
 
+def comparable(a: Run, b: Run, cases_of_b: Iterable[str], both: str) -> tuple[list[str], list[str]]:
+    """The shared cases that are the same, and those that were edited. `both` names the runs in a refusal."""
+    refusal = f"{both} can't be compared"
+    if (a.kind == "stress") != (b.kind == "stress"):
+        raise InputError(f'{refusal}: one was made by "stress", which broke its tools, and the other was not')
+    before = {trial.case_id for trial in a.trials}
+    shared = [case_id for case_id in cases_of_b if case_id in before]
+    labelled = (case_id for case_id in shared if case_id in a.cases and case_id in b.cases)
+    edited = {case_id: None for case_id in labelled if a.cases[case_id].hash != b.cases[case_id].hash}
+    if len(edited) == len(shared):
+        why = f"every case that they share was edited in between ({shared[0]}, …)" if edited else ""
+        raise InputError(f"{refusal}: {why or 'they have no case in common'}")
+    return [case_id for case_id in shared if case_id not in edited], list(edited)
+
+
 def _paired(a: Run, b: Run) -> tuple[Pairs, dict[str, Any]]:
     """An edited case is no longer the same test, so it is left out."""
     before, after = by_case(a.trials), by_case(b.trials)
-    shared = [case_id for case_id in after if case_id in before]
-    labelled = (case_id for case_id in shared if case_id in a.cases and case_id in b.cases)
-    edited = {case_id: None for case_id in labelled if a.cases[case_id].hash != b.cases[case_id].hash}
-    pairs = {case_id: (before[case_id], after[case_id]) for case_id in shared if case_id not in edited}
-    if not pairs:
-        why = f"every case that they share was edited in between ({next(iter(edited))}, …)" if edited else ""
-        raise InputError(f"runs {a.run_id} and {b.run_id} can't be compared: {why or 'they have no case in common'}")
-    return pairs, {
+    same, edited = comparable(a, b, after, f"runs {a.run_id} and {b.run_id}")
+    return {case_id: (before[case_id], after[case_id]) for case_id in same}, {
         "added": [case_id for case_id in after if case_id not in before],
         "removed": [case_id for case_id in before if case_id not in after],
-        "edited": list(edited),
+        "edited": edited,
     }
 
 

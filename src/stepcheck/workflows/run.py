@@ -16,8 +16,16 @@ def run(suite: SuiteSource, **options: Unpack[RunOptions]) -> Run:
     return run_with_progress(suite, options, None)
 
 
-def run_with_progress(suite: SuiteSource, options: RunOptions, progress: Progress | None) -> Run:
-    return unless_interrupted(Plan(suite, options).carry_out(threading.Event(), progress=progress))
+def run_with_progress(
+    suite: SuiteSource, options: RunOptions, progress: Progress | None, baseline: Run | None = None
+) -> Run:
+    """A baseline that the run couldn't be held against is refused before it costs any trials."""
+    plan = Plan(suite, options)
+    if baseline:
+        from stepcheck.workflows.compare import comparable
+
+        comparable(baseline, plan.run, plan.run.cases, f"the baseline {baseline.run_id} and this run")
+    return unless_interrupted(plan.carry_out(threading.Event(), progress=progress))
 
 
 async def arun(suite: SuiteSource, **options: Unpack[RunOptions]) -> Run:

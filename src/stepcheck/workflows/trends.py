@@ -27,5 +27,6 @@ def baseline_for(run_id: str, runs: Sequence[Run], store: Location) -> str | Non
         return None
     likeness, earlier = likenesses(runs[place:], store), runs[place + 1 :]
     alike = [run for run in earlier if likeness[run.run_id] == likeness[run_id]]
-    alike += [run for run in earlier if run.suite == runs[place].suite]
+    is_stress = runs[place].kind == "stress"
+    alike += [run for run in earlier if run.suite == runs[place].suite and (run.kind == "stress") == is_stress]
     return next((run.run_id for run in alike if run.kind != "import"), None)
