@@ -119,3 +119,10 @@ main()
     loaded = set(done.stderr.split())
     assert "typer" in loaded
     assert not loaded & {"alembic", "asyncio", "jsonschema", "numpy", "pydantic", "rich", "scipy", "sqlalchemy", "yaml"}
+
+
+def test_the_list_of_runs_gives_production_no_success_rate_when_nothing_could_succeed(project):
+    project.write("traces.jsonl", '{"output": "Hello", "steps": []}\n{"status": "crashed", "steps": []}')
+    project.call("import", "traces.jsonl")
+    listed = project.call("runs").stdout
+    assert ("production traces" in listed, "%" in listed) == (True, False)

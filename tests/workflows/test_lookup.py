@@ -68,3 +68,9 @@ def test_part_of_an_export_is_refused(project, kept, cause):
     project.write("run.jsonl", "\n".join(list(export_run("latest", None))[kept]))
     with pytest.raises(InputError, match=cause):
         find_run("run.jsonl", None)
+
+
+def test_a_suite_given_for_a_run_is_called_no_run(project):
+    project.write("suite.yaml", "case_id: c")
+    with pytest.raises(InputError, match="not a run"):
+        find_run("suite.yaml", None)

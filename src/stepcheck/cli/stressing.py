@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Context, Exit, Option
 
@@ -20,7 +20,7 @@ def stress(
     suite: SuiteFile,
     tools: Annotated[list[str] | None, Option("--tool", metavar="NAME", help="Break only this tool, or glob.")] = None,
     kinds: Annotated[list[str] | None, Option("--kind", metavar="KIND", help="Only this kind of fault.")] = None,
-    errors_as: Annotated[str, Option("--as", metavar="raise|return", help="How an error reaches the agent.")] = "raise",
+    errors_as: Annotated[Literal["raise", "return"], Option("--as", help="How an error reaches the agent.")] = "raise",
     delay_ms: Annotated[float | None, Option(metavar="MS", help="For slow. Default: 10 times the call's time.")] = None,
     max_trials: Annotated[int | None, Option(metavar="N", help="Sample evenly, to this many trials in all.")] = None,
     save: Annotated[Path | None, Option(metavar="FILE", help="Add the failures to this file as hard cases.")] = None,

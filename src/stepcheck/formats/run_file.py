@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from stepcheck.formats.json_records import Record
-from stepcheck.formats.trace_file import records_of
+from stepcheck.formats.trace_file import SUITE_SUFFIXES, records_of
 from stepcheck.formats.validation import validated
 from stepcheck.model.errors import InputError
 from stepcheck.model.run import Run
@@ -15,14 +15,17 @@ from stepcheck.model.values import MAX_DEPTH
 
 
 def run_lines(run: Run, graded: Iterable[Graded]) -> Iterator[str]:
-    head = run.model_dump(mode="json", exclude={"version", "trials", "summary"}) | {"trials": len(run.trials)}
+    """The summary is worked out again when the file is read, but a stress run's verdict takes its suite to tell."""
+    left_out = {"version", "trials"} if run.kind == "stress" else {"version", "trials", "summary"}
+    head = run.model_dump(mode="json", exclude=left_out) | {"trials": len(run.trials)}
     yield json.dumps({"version": run.version, "run": head}, ensure_ascii=False)
     for trial, trace in graded:
         yield f'{{"trial":{trial.model_dump_json()},"trace":{trace.model_dump_json(exclude_none=True)}}}'
 
 
 def read_run(path: Path) -> Run:
-    place, first = next(_lines(path), (str(path), None))
+    records = iter(()) if path.suffix.lower() in SUITE_SUFFIXES else _lines(path)
+    place, first = next(records, (str(path), None))
     if not isinstance(first, dict) or not isinstance(first.get("run"), dict):
         raise InputError(f'{place}: not a run. A run file is made by "stepcheck export run RUN".')
     head = first["run"] | {"version": first.get("version", 1), "origin": str(path.absolute())}

@@ -17,16 +17,16 @@ from stepcheck.model.values import MAX_DEPTH
 MAX_BYTES = 256_000_000
 """The most that a protobuf file may hold, or a gzipped one unpack to."""
 
+SUITE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".yaml", ".yml")
 _GZIP = b"\x1f\x8b"
 _OTHER_ARCHIVES = (b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"BZh", b"\xfd7zXZ", _GZIP)
-_TABLES = (".csv", ".tsv", ".xlsx", ".yaml", ".yml")
 # OTLP's first tag is the byte of a newline. A tag that JSON can't hold soon follows.
 _PROTOBUF = re.compile(rb"\n.{0,1000}?[\x00-\x08\x0e-\x1f]", re.DOTALL)
 
 
 def records_of(path: Path, depth: int = MAX_DEPTH) -> Iterator[Record]:
     """A protobuf file is one record, of bytes. The file is read once, so it may be a pipe."""
-    if path.suffix.lower() in _TABLES:
+    if path.suffix.lower() in SUITE_SUFFIXES:
         raise InputError(f"{path}: traces are read from JSON, JSON Lines or OTLP protobuf")
     with opened(path) as text:
         file = cast(BufferedReader, text.buffer)

@@ -48,6 +48,8 @@ def _blocks(run: Run, comparison: Comparison | None) -> Iterator[str]:
     yield f"## stepcheck: {_VERDICTS[(comparison or run).exit_status]}"
     about = f"Run {_code(run.run_id)} of {_code(words.subject(run))}: {words.size(figures.cases, figures.trials)}."
     yield f"**{outcome(run, figures).plain or 'No trials'}.** {about}"
+    if run.kind == "stress":
+        yield words.STRESSED
     if figures.gates:
         yield "\n".join(map(_gate, sorted(figures.gates, key=lambda gate: gate.outcome == "held")[:20]))
     if notes := [*words.left_over(run), *how_to_go_on(run, None)]:

@@ -1,5 +1,6 @@
 """Figures and calls in words, for every kind of report."""
 
+from stepcheck.metrics.rates import GOOD
 from stepcheck.model.errors import counted
 from stepcheck.model.finding import LAYERS
 from stepcheck.model.judging import Vote
@@ -8,6 +9,8 @@ from stepcheck.model.summary import JudgeUse, Rate
 from stepcheck.model.trace import ToolCall
 from stepcheck.model.trial import Trial
 from stepcheck.model.values import as_text, shorten, show
+
+STRESSED = "Tools were broken on purpose. Giving up honestly then fails the trial, but not the run."
 
 
 def percent(share: float | None) -> str:
@@ -19,6 +22,13 @@ def percent(share: float | None) -> str:
 
 def is_known(rate: Rate) -> bool:
     return rate.unknown < rate.of
+
+
+def is_telling(run: Run, name: str) -> bool:
+    """With no case and no judge, a trace can fail but never succeed, so a success rate of 0 says nothing."""
+    if not run.summary or not is_known(rate := run.summary.rates[name]):
+        return False
+    return not (run.kind in ("import", "shadow") and name in GOOD and rate.unknown and not rate.count)
 
 
 def decided_by(rate: Rate) -> str:

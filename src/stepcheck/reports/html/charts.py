@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from math import floor, log10
 from typing import NamedTuple
 
-from stepcheck.metrics.rates import GOOD
 from stepcheck.model.run import Run
 from stepcheck.model.summary import Summary
 from stepcheck.reports import words
@@ -88,20 +87,13 @@ def trends(runs: Sequence[Run], likeness: Mapping[str, Hashable]) -> Trends:
     return Trends([chart for chart in charts if any(series.points for series in chart.series)], colours)
 
 
-def is_telling(run: Run, name: str) -> bool:
-    """With no case and no judge, a trace can fail but never succeed, so a success rate of 0 says nothing."""
-    if not run.summary or not words.is_known(rate := run.summary.rates[name]):
-        return False
-    return not (run.kind == "import" and name in GOOD and rate.unknown and not rate.count)
-
-
 Lines = Sequence[Sequence[tuple[float, Run]]]
 
 
 def _rate_chart(name: str, lines: Lines, ticks: list[tuple[float, str]]) -> Chart:
     def points(line: Sequence[tuple[float, Run]]) -> Iterator[Point]:
         for x, run in line:
-            if run.summary and is_telling(run, name):
+            if run.summary and words.is_telling(run, name):
                 rate = run.summary.rates[name]
                 whisker = _y(rate.low or 0), _y(rate.high or 0)
                 yield Point(x, _y(rate.rate or 0), words.percent(rate.rate), run.run_id, whisker, rate.unknown)

@@ -16,7 +16,7 @@ def listing(runs: Sequence[Run]) -> Iterator[Line]:
     for run in runs:
         assert run.summary
         started = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}"
-        rates = [brief(run.summary.rates[name]) for name in ("success", "pass")]
+        rates = [brief(run.summary.rates[name]) if words.is_telling(run, name) else "-" for name in ("success", "pass")]
         of = words.subject(run) + ("" if run.state == "finished" else f" ({run.state})")
         rows.append([run.run_id, started, run.kind, f"{run.summary.trials:,}", *rates, of])
     yield from table(rows, "<<<>>><", indent=0)

@@ -94,6 +94,8 @@ def brief(rate: Rate) -> str:
 def _notes(run: Run, figures: Summary) -> Iterator[str]:
     yield from words.left_over(run)
     yield from run.capture_hints
+    if run.kind == "stress":
+        yield words.STRESSED
     if run.kind == "import" and figures.status["undecided"]:
         yield 'with no case to say what success is, a trace with nothing wrong is undecided; "grade" takes a suite'
     if figures.unchecked:
