@@ -186,3 +186,10 @@ def test_nothing_is_written_through_the_mcp_proxy(project):
     assert [write["candidate"] for write in found["writes"]] == [{"book_id": 1, "member": "Ada"}]
     trace = project.json("show", found["trace_id"])
     assert (trace["state"], trace["output"]) == ({"loans": []}, "Dune is yours.")
+
+
+def test_a_choice_that_matches_no_trace_is_named(project):
+    project.write("traces.jsonl", json.dumps({"input": "Hello", "steps": []}))
+    project.call("import", "traces.jsonl")
+    done = project.call("shadow", "demo:shop", "--of-variant", "v9")
+    assert (done.returncode, "matches --of-variant v9" in done.stderr) == (2, True)

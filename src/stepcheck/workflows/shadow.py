@@ -70,7 +70,11 @@ def shadow(
         since = start_of(settings.since)
         rows = production.row_ids(store, since, settings.of_variant)
         if not rows and not settings.follow:
-            raise InputError(f'{store.name}: no such production traces. "stepcheck import" or "serve" stores them.')
+            if production.row_ids(store, None, None):
+                chosen = {"--since": settings.since, "--of-variant": settings.of_variant}
+                by = " ".join(f"{flag} {value}" for flag, value in chosen.items() if value)
+                raise InputError(f"{store.name}: none of the production traces matches {by}")
+            raise InputError(f'{store.name}: no production traces. "stepcheck import" or "serve" stores them.')
         rows = rows[-(settings.limit or len(rows)) :]
         plan.vet(production.read_rows(store, rows))
         with kept(plan.run, settings.store, stop) as writer:
