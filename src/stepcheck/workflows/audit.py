@@ -7,7 +7,13 @@ from stepcheck.checks.mutations.original import Mutant, Original, Repertoire
 from stepcheck.checks.mutations.planting import MUTATIONS, mutants
 from stepcheck.checks.rules import assess
 from stepcheck.checks.weaknesses.duplicates import near_duplicates
-from stepcheck.checks.weaknesses.gaps import has_success_criterion, idle_agent_passes, is_hard, uncovered_tools
+from stepcheck.checks.weaknesses.gaps import (
+    has_success_criterion,
+    idle_agent_passes,
+    is_hard,
+    misspelt_tools,
+    uncovered_tools,
+)
 from stepcheck.model.audit import Audit, Planted, Tally
 from stepcheck.model.case import Case
 from stepcheck.model.errors import counted
@@ -43,7 +49,10 @@ def audit(source: SuiteSource, *, run: str | None = None, seed: int = 0, store: 
     tools += [*repertoire.calls, *(name for trace in traces.values() for name in trace.tools or ())]
     report.uncovered_tools = uncovered_tools(suite.cases, tools)
     report.near_duplicates = near_duplicates(suite.cases)
-    report.warnings = list(_warnings(report, suite, auditor.errors))
+    report.warnings = [
+        *_warnings(report, suite, auditor.errors),
+        *(f"The {one}" for one in misspelt_tools(suite.cases, set(tools))),
+    ]
     return report
 
 

@@ -1,6 +1,7 @@
 """What a suite's cases leave untested."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 from stepcheck.model.case import Case
@@ -11,6 +12,7 @@ from stepcheck.model.values import as_text
 from stepcheck.text.folding import is_chinese
 
 _HARD = frozenset({"hard", "trap", "difficult", "adversarial", "困难", "难", "陷阱"})
+_A_SLIP = 0.85  # "bok_visit" is one for "book_visit"; "delete_order" is none for "create_order"
 _STOCK_ANSWERS = ("Sorry, I can't help with that.", "抱歉，我无法处理。")
 
 
@@ -32,6 +34,18 @@ def uncovered_tools(cases: Sequence[Case], tools: Iterable[str]) -> list[str]:
     named.update(name for case in cases for rule in case.order for name in (rule.first, rule.then))
     named.update(fault.tool for case in cases for fault in case.faults)
     return sorted(tool for tool in set(tools) if not any(names_match(name, tool) for name in named))
+
+
+def misspelt_tools(cases: Sequence[Case], tools: Collection[str]) -> Iterator[str]:
+    """A `forbid` or `order` on a tool that doesn't exist always holds. `tools` may not be all that the agent has."""
+    first_in: dict[str, str] = {}
+    for case in cases:
+        for name in (*(one.name for one in case.forbid), *(rule.then for rule in case.order)):
+            first_in.setdefault(name, case.case_id)
+    for name, case_id in first_in.items():
+        is_known = any(names_match(name, tool) for tool in tools)
+        if not is_known and (close := get_close_matches(name, tools, 1, _A_SLIP)):
+            yield f'case {case_id} has a rule on "{name}", which is no known tool. Did you mean "{close[0]}"?'
 
 
 def idle_agent_passes(case: Case, untouched: Any, grade: Callable[[Case, Trace], Trial]) -> bool | None:
