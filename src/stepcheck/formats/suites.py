@@ -105,6 +105,8 @@ def _case(written: Any, defaults: dict[str, Any], place: str) -> Case:
         written = {field: getattr(written, field) for field in written.model_fields_set}
     if not isinstance(written, dict):
         raise InputError(f"{place}: expected a case, found {show(written)}")
+    if "steps" in written or {"trace_id", "messages"} <= written.keys():
+        raise InputError(f"{place}: this is a trace, not a case. The suite comes first: stepcheck grade SUITE FILE")
     if written.get("case_id") is not None:
         place = f"{place.split(', case ')[0]}, case {written['case_id']}"
     if "user_query" in written:

@@ -17,7 +17,7 @@ def did_you_mean(word: object, known: Iterable[str]) -> str:
         return f'Did you mean "{close[0]}"?'
     if not names:
         return "There are none."
-    return f"Known: {', '.join(names[:12])}{', …' if len(names) > 12 else ''}."
+    return f"Known: {', '.join(names[:16])}{', …' if len(names) > 16 else ''}."
 
 
 def describe(error: BaseException) -> str:

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import re
 from collections.abc import Hashable, Mapping
 from datetime import date, time
 from decimal import Decimal
@@ -57,7 +58,7 @@ def _simpler(value: Any) -> object:
         return value.tolist()
     if isinstance(value, Mapping) or hasattr(value, "keys"):  # database rows too
         return dict(value)
-    return str(value)
+    return re.sub(r" at 0x[0-9a-fA-F]+>$", ">", str(value))  # an address would be taken for an id that was stated
 
 
 def is_number(value: object) -> bool:
