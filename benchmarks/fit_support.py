@@ -1,6 +1,6 @@
 """Fits the support screen, and scores every grounding check together on documents that it was not fitted on.
 
-python benchmarks/fit_support.py ../shared/data/grounding [--write]
+python benchmarks/fit_support.py $STEPCHECK_DATA/grounding [--write]
 
 The features were chosen on the development half, so the first table is the one that no choice has seen.
 """

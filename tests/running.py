@@ -10,6 +10,7 @@ from textwrap import dedent
 import pytest
 
 COMMAND = [sys.executable, "-m", "stepcheck"]
+DATA = Path(os.environ.get("STEPCHECK_DATA") or Path(__file__).parents[2] / "shared" / "data").absolute()
 
 
 class Project:
@@ -48,7 +49,7 @@ class Project:
 
 def shared_data(name):
     """A public data set that is kept beside the checkout, not in it."""
-    folder = Path(__file__).parents[2] / "shared" / "data" / name
+    folder = DATA / name
     if not folder.exists():
-        pytest.skip(f"needs the data set {name} in ../shared/data")
+        pytest.skip(f"needs the data set {name} in the folder that STEPCHECK_DATA names")
     return folder

@@ -25,7 +25,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "concurrency": {"metavar": "N", "type": int, "help": "Trials at once. Default: 8."},
     "timeout": {"metavar": "SECONDS", "type": float, "help": "For each trial. Default: 300."},
     "strict": {"action": "store_true", "help": "A trial with anything unchecked is undecided."},
-    "store": {"metavar": "STORE", "help": "A file or a PostgreSQL URL. Default: STEPCHECK_STORE, or .stepcheck/store.db."},
+    "store": {
+        "metavar": "STORE",
+        "help": "A file or a PostgreSQL URL. Default: STEPCHECK_STORE, or .stepcheck/store.db.",
+    },
 }
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
@@ -124,8 +125,13 @@ def _progress_bar() -> Iterator["Progress | None"]:
     ) as bar:
         task = bar.add_task("", total=None)
 
+        shown_at = 0.0
+
         def advance(run: "Run", total: int | None) -> None:
-            failed = sum(trial.status == "fail" for trial in run.trials)
+            nonlocal shown_at
+            if time.monotonic() - shown_at < 0.25:  # counting a large run's failures takes a while
+                return
+            failed, shown_at = sum(trial.status == "fail" for trial in run.trials), time.monotonic()
             note = f"[red]{failed} failed" if failed else ""
             bar.update(task, completed=len(run.trials), total=total, description=note)
 

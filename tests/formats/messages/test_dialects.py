@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given, seed, settings
@@ -7,8 +6,9 @@ from hypothesis import strategies as st
 
 from stepcheck import Trace, load_traces
 from stepcheck.formats.chat import is_message, read_messages
+from tests.running import DATA
 
-RECORDED = Path(__file__).parents[4] / "shared" / "data" / "traces"
+RECORDED = DATA / "traces"
 BROKEN = '{"book": "00'
 
 

@@ -13,7 +13,7 @@ from stepcheck.workflows.spreading.crew import in_order
 SHARD = 100
 # Fewer shards than this are graded before other processes have started.
 _SHARDS_WORTH_A_FORK, _SHARDS_WORTH_A_SPAWN = 3, 12
-# One process stores the results, and keeps up with about this many.
+# One process stores the results, and can't keep up with more.
 _MOST_USEFUL_WORKERS = 8
 
 
