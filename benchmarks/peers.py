@@ -103,9 +103,8 @@ def wait(bench: Bench) -> None:
     ideal = 10_000 * 0.1 / 64
     theirs = bench.peer(10_000, "pydantic_evals", live_cases(bench.folder, 10_000), 0.1)
     for name, timing in (("stepcheck", bench.run(10_000, "waiting")), ("pydantic-evals", theirs)):
-        print(
-            f"10,000 cases of 100 ms, 64 at once: {name} {timing.seconds:.2f} s, {timing.seconds / ideal:.3f} of the ideal"
-        )
+        took = f"{timing.seconds:.2f} s, {timing.seconds / ideal:.3f} of the ideal"
+        print(f"10,000 cases of 100 ms, 64 at once: {name} {took}")
 
 
 def grade(bench: Bench) -> None:

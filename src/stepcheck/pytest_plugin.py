@@ -27,7 +27,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "strict": {"action": "store_true", "help": "A trial with anything unchecked is undecided."},
     "store": {
         "metavar": "STORE",
-        "help": "A file or a PostgreSQL URL. Default: STEPCHECK_STORE, or .stepcheck/store.db.",
+        "help": "A file or URL. Default: STEPCHECK_STORE, or .stepcheck/store.db.",
     },
 }
 

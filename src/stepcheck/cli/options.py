@@ -11,7 +11,7 @@ RunName = Annotated[str, Argument(metavar="RUN", help="An id, the start of one, 
 StoreFile = Annotated[
     str | None,
     Option(
-        "--store", metavar="STORE", help="A file or a PostgreSQL URL. Default: STEPCHECK_STORE, or .stepcheck/store.db."
+        "--store", metavar="STORE", help="A file or URL. Default: STEPCHECK_STORE, or .stepcheck/store.db."
     ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document; all else goes to stderr.")]
