@@ -10,9 +10,7 @@ SuiteFile = Annotated[str, Argument(metavar="SUITE", help="YAML, JSON, JSON Line
 RunName = Annotated[str, Argument(metavar="RUN", help="An id, the start of one, latest, or an exported run.")]
 StoreFile = Annotated[
     str | None,
-    Option(
-        "--store", metavar="STORE", help="A file or URL. Default: STEPCHECK_STORE, or .stepcheck/store.db."
-    ),
+    Option("--store", metavar="STORE", help="A file or URL. Default: STEPCHECK_STORE, or .stepcheck/store.db."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document; all else goes to stderr.")]
 Gates = Annotated[

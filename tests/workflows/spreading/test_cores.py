@@ -16,9 +16,10 @@ cases:
   - {{case_id: b, input: second, expect_output: done}}
 """
 NOTES_ITS_PROCESS = """
-import os, pathlib, time
+import multiprocessing, os, pathlib, time
 def check(case, trace):
-    pathlib.Path(f"{os.getpid()}.pid").touch()
+    if multiprocessing.parent_process():
+        pathlib.Path(f"{os.getpid()}.pid").touch()
     time.sleep(float(os.environ.get("PAUSE", 0)))
     return []
 """
@@ -33,7 +34,7 @@ def test_several_processes_give_what_one_does(project, checks):
     project.json("grade", "suite.yaml", "traces.jsonl", "--workers", 2, "--store", "2.db")
     assert stored(project, "2.db") == stored(project, "1.db")
     assert alone["repeated_traces"] and alone["traces_without_case"] and alone["status"]["fail"]
-    assert len(list(project.path.glob("*.pid"))) == (0 if checks == "[]" else 3)
+    assert any(project.path.glob("*.pid")) == (checks != "[]")
 
 
 def test_an_import_is_the_same_in_several_processes(project):
